@@ -1,0 +1,44 @@
+//! Tells what got worse since an earlier report, for fleets that are already over on paper.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use crate::report::{Report, Verdict};
+use crate::{Code, Excess, Finding, Phase, Severity};
+
+/// The part of an earlier JSON report that a comparison needs.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Baseline {
+    findings: Vec<Earlier>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Earlier {
+    code: String,
+    subject: String,
+    excess: Option<Excess>,
+}
+
+impl Baseline {
+    /// Marks each error and unknown as worse or not, and sets the verdict on those that are.
+    pub fn apply(&self, report: &mut Report) {
+        let earlier: HashMap<_, _> =
+            self.findings.iter().map(|old| ((old.code.as_str(), old.subject.as_str()), old.excess)).collect();
+        let phase = report.fail_on;
+        for finding in report.findings.iter_mut().filter(|finding| finding.severity != Severity::Warning) {
+            let old = earlier.get(&(finding.code.name(), finding.subject.as_str()));
+            finding.worse = Some(old.is_none_or(|old| got_worse(finding, *old, phase)));
+        }
+        report.since_baseline = Some(Verdict::of(report.findings.iter().filter(|finding| finding.worse == Some(true))));
+    }
+}
+
+fn got_worse(finding: &Finding, old: Option<Excess>, phase: Phase) -> bool {
+    match (finding.excess, old) {
+        (Some(new), Some(old)) if new.unbounded != old.unbounded => new.unbounded,
+        (Some(new), Some(old)) => new.by[phase] > old.by[phase],
+        // An empty input must not pass because it was empty before.
+        _ => finding.code == Code::NothingToCheck,
+    }
+}

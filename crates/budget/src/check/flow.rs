@@ -1,0 +1,295 @@
+//! Follows connections from services, through poolers, to servers, in one phase.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::circuit::{Circuit, Node};
+use crate::{Alias, Count, Destination, Fleet, Instances, Login, Phase, Pooler, Route};
+
+/// Whoever opens connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Client {
+    Service(usize),
+    Pooler(usize),
+}
+
+/// Whatever has a limit on connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Limited {
+    Server(usize),
+    PoolerClients(usize),
+    Budget(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    pub(super) on: Limited,
+    pub(super) load: Node,
+    pub(super) capacity: Node,
+}
+
+#[derive(Clone)]
+pub(super) struct Arrival {
+    pub(super) from: Client,
+    login: Login,
+    pub(super) connections: Node,
+}
+
+/// A leaf that is so many for each pod or instance.
+#[derive(Clone, Copy)]
+pub(super) struct PerPod {
+    pub(super) node: Node,
+    pub(super) each: Count,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct PoolerFlow {
+    /// Every cap and floor, since all grow with the number of instances.
+    pub(super) per_instance: Vec<PerPod>,
+    /// The pools' caps, with how many pools each stands for.
+    pub(super) pool_caps: Vec<PerPod>,
+    pub(super) outputs: Vec<Node>,
+    /// Some of its connections go where they cannot be followed.
+    pub(super) lost: bool,
+}
+
+pub(super) struct Flow {
+    pub(super) circuit: Circuit,
+    pub(super) phase: Phase,
+    /// For each service, a leaf for each of its pools.
+    pub(super) pools: Vec<Vec<Node>>,
+    pub(super) poolers: Vec<PoolerFlow>,
+    pub(super) limits: BTreeMap<Limited, Limit>,
+    limit_by_load: HashMap<Node, Limit>,
+    arrivals: HashMap<Destination, Vec<Arrival>>,
+}
+
+/// One of PgBouncer's pools, or several alike whose clients are not known.
+struct Group {
+    drive: Vec<Node>,
+    databases: Count,
+    users: Count,
+}
+
+/// A group's alias, database and user.
+type GroupKey = (usize, Arc<str>, Arc<str>);
+
+impl Flow {
+    pub(super) fn new(fleet: &Fleet, phase: Phase) -> Self {
+        let mut flow = Self {
+            circuit: Circuit::default(),
+            phase,
+            pools: Vec::new(),
+            poolers: vec![PoolerFlow::default(); fleet.poolers.len()],
+            limits: BTreeMap::new(),
+            limit_by_load: HashMap::new(),
+            arrivals: HashMap::new(),
+        };
+        for index in 0..fleet.services.len() {
+            flow.add_service(fleet, index);
+        }
+        for index in nearest_first(&fleet.poolers) {
+            flow.add_pooler(fleet, index);
+        }
+        for (index, server) in fleet.servers.iter().enumerate() {
+            let capacity = flow.circuit.leaf(server.usable() * Count::exactly(server.instances));
+            let terms = flow.terms(Destination::Server(index));
+            flow.add_limit(Limited::Server(index), &terms, capacity);
+        }
+        flow
+    }
+
+    pub(super) fn arrivals(&self, at: Destination) -> &[Arrival] {
+        self.arrivals.get(&at).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn load(&self, on: Limited) -> Count {
+        self.circuit.value(self.limits[&on].load)
+    }
+
+    pub(super) fn capacity(&self, on: Limited) -> Count {
+        self.circuit.value(self.limits[&on].capacity)
+    }
+
+    pub(super) fn output(&self, pooler: usize) -> Count {
+        self.poolers[pooler].outputs.iter().map(|node| self.circuit.value(*node)).sum()
+    }
+
+    /// The limits whose load depends on `leaves`.
+    pub(super) fn limits_reached(&self, leaves: impl IntoIterator<Item = Node>) -> Vec<Limit> {
+        self.circuit.downstream(leaves).iter().filter_map(|node| self.limit_by_load.get(node).copied()).collect()
+    }
+
+    fn terms(&self, at: Destination) -> Vec<Node> {
+        self.arrivals(at).iter().map(|arrival| arrival.connections).collect()
+    }
+
+    fn add_limit(&mut self, on: Limited, terms: &[Node], capacity: Node) {
+        let limit = Limit { on, load: self.circuit.sum(terms), capacity };
+        self.limits.insert(on, limit);
+        self.limit_by_load.insert(limit.load, limit);
+    }
+
+    fn arrive(&mut self, from: Client, route: Route, connections: Node) {
+        self.arrivals.entry(route.to).or_default().push(Arrival { from, login: route.login, connections });
+    }
+
+    fn add_service(&mut self, fleet: &Fleet, index: usize) {
+        let service = &fleet.services[index];
+        let pods = service.scale.pods()[self.phase];
+        let (mut leaves, mut budgeted) = (Vec::new(), Vec::new());
+        for pool in &service.pools {
+            let leaf = self.circuit.leaf(pods * pool.per_pod());
+            self.arrive(Client::Service(index), pool.route.clone(), leaf);
+            leaves.push(leaf);
+            if pool.route.to == service.pools[0].route.to {
+                budgeted.push(leaf);
+            }
+        }
+        if let Some(budget) = &service.budget {
+            let capacity = self.circuit.leaf(budget.count);
+            self.add_limit(Limited::Budget(index), &budgeted, capacity);
+        }
+        self.pools.push(leaves);
+    }
+
+    fn per_instance(&mut self, fleet: &Fleet, pooler: usize, each: Count) -> Node {
+        let node = self.circuit.leaf(each * fleet.instances(&fleet.poolers[pooler], self.phase));
+        self.poolers[pooler].per_instance.push(PerPod { node, each });
+        node
+    }
+
+    fn add_pooler(&mut self, fleet: &Fleet, index: usize) {
+        let pooler = &fleet.poolers[index];
+        let capacity = match &pooler.instances {
+            Instances::Sidecar(_) => self.per_instance(fleet, index, pooler.max_clients.count),
+            // Its own surge adds no room: clients roll out when it does not.
+            Instances::Own(scale) => self.circuit.leaf(scale.max.count * pooler.max_clients.count),
+        };
+        self.add_limit(Limited::PoolerClients(index), &self.terms(Destination::Pooler(index)), capacity);
+
+        let mut by_route: BTreeMap<Route, Vec<(GroupKey, Group)>> = BTreeMap::new();
+        for (key, group) in self.groups(pooler, index) {
+            let alias = &pooler.aliases[key.0];
+            let login = match alias.to {
+                Destination::Pooler(_) => {
+                    Login { database: alias.database.as_ref().unwrap_or(&key.1).clone(), user: key.2.clone() }
+                }
+                _ => Login::default(),
+            };
+            by_route.entry(Route { to: alias.to, login }).or_default().push((key, group));
+        }
+        for (route, groups) in by_route {
+            let output = self.add_groups(fleet, index, groups);
+            self.poolers[index].outputs.push(output);
+            match route.to {
+                Destination::Unknown => self.poolers[index].lost = true,
+                Destination::Pooler(next) if self.limits.contains_key(&Limited::PoolerClients(next)) => {
+                    self.poolers[index].lost = true;
+                }
+                _ => self.arrive(Client::Pooler(index), route, output),
+            }
+        }
+    }
+
+    /// Sorts a pooler's clients into its pools.
+    fn groups(&mut self, pooler: &Pooler, index: usize) -> BTreeMap<GroupKey, Group> {
+        let arrivals = self.arrivals(Destination::Pooler(index)).to_vec();
+        let key = |index: usize, alias: &Alias, login: &Login| {
+            let database = alias.name.as_ref().unwrap_or(&login.database).clone();
+            (index, database, alias.forced_user.as_ref().unwrap_or(&login.user).clone())
+        };
+        let one_pool = || Group { drive: Vec::new(), databases: Count::ONE, users: Count::ONE };
+        let mut groups = BTreeMap::new();
+        for (at, alias) in pooler.aliases.iter().enumerate() {
+            if arrivals.is_empty() {
+                let group = Group {
+                    drive: vec![self.circuit.leaf(Count::UNBOUNDED)],
+                    databases: if alias.name.is_some() { Count::ONE } else { pooler.databases.count },
+                    users: if alias.forced_user.is_some() { Count::ONE } else { pooler.users.count },
+                };
+                groups.insert(key(at, alias, &Login::default()), group);
+            } else if alias.name.is_some() && alias.forced_user.is_some() && alias.min_pool.is_some() {
+                // With a forced user PgBouncer keeps min_pool_size open even without a client.
+                groups.insert(key(at, alias, &Login::default()), one_pool());
+            }
+        }
+        for arrival in &arrivals {
+            let candidates = pooler.aliases_for(&arrival.login.database);
+            let mut connections = arrival.connections;
+            if candidates.len() > 1 {
+                let perhaps = self.circuit.leaf(Count::at_least(0));
+                connections = self.circuit.min(connections, perhaps);
+            }
+            for at in candidates {
+                let key = key(at, &pooler.aliases[at], &arrival.login);
+                groups.entry(key).or_insert_with(one_pool).drive.push(connections);
+            }
+        }
+        groups
+    }
+
+    /// The connections that some pools open to one place: each pool is capped, then each database and each user.
+    fn add_groups(&mut self, fleet: &Fleet, index: usize, groups: Vec<(GroupKey, Group)>) -> Node {
+        let pooler = &fleet.poolers[index];
+        let mut by_database: BTreeMap<_, (Count, Vec<Node>)> = BTreeMap::new();
+        let mut by_user: BTreeMap<_, (Count, Vec<Node>)> = BTreeMap::new();
+        for ((at, database, user), group) in groups {
+            let (alias, limits) = (&pooler.aliases[at], pooler.user_limits.get(&user));
+            let copies = group.databases * group.users;
+            let mut drive = self.circuit.sum(&group.drive);
+            if let Some(min_pool) = &alias.min_pool {
+                let floor = self.per_instance(fleet, index, min_pool.count);
+                drive = self.circuit.max(drive, floor);
+            }
+            let cap = self.per_instance(fleet, index, alias.per_user(limits) * copies);
+            self.poolers[index].pool_caps.push(PerPod { node: cap, each: copies });
+            let open = self.circuit.min(drive, cap);
+
+            by_database.entry((at, database)).or_insert((alias.cap() * group.databases, Vec::new())).1.push(open);
+            let user_cap = limits.and_then(|limits| limits.max_connections.as_ref());
+            let user_cap = user_cap.or(pooler.max_user_connections.as_ref()).map_or(Count::UNBOUNDED, |cap| cap.count);
+            by_user.entry(user).or_insert((user_cap * group.users, Vec::new())).1.push(open);
+        }
+        let by_database = self.sum_of_capped(fleet, index, by_database.into_values());
+        let by_user = self.sum_of_capped(fleet, index, by_user.into_values());
+        self.circuit.min(by_database, by_user)
+    }
+
+    fn sum_of_capped(&mut self, fleet: &Fleet, index: usize, sets: impl Iterator<Item = (Count, Vec<Node>)>) -> Node {
+        let capped: Vec<Node> = sets
+            .map(|(cap, pools)| {
+                let (total, cap) = (self.circuit.sum(&pools), self.per_instance(fleet, index, cap));
+                self.circuit.min(total, cap)
+            })
+            .collect();
+        self.circuit.sum(&capped)
+    }
+}
+
+/// Poolers in an order where each comes after those that connect to it. Any that form a loop come last.
+fn nearest_first(poolers: &[Pooler]) -> Vec<usize> {
+    let next = |index: usize| {
+        poolers[index].aliases.iter().filter_map(|alias| match alias.to {
+            Destination::Pooler(next) => Some(next),
+            _ => None,
+        })
+    };
+    let mut waiting_for = vec![0_usize; poolers.len()];
+    for target in (0..poolers.len()).flat_map(next) {
+        waiting_for[target] += 1;
+    }
+    let mut order: Vec<usize> = (0..poolers.len()).filter(|index| waiting_for[*index] == 0).collect();
+    let mut done = 0;
+    while let Some(index) = order.get(done).copied() {
+        for target in next(index) {
+            waiting_for[target] -= 1;
+            if waiting_for[target] == 0 {
+                order.push(target);
+            }
+        }
+        done += 1;
+    }
+    order.extend((0..poolers.len()).filter(|index| waiting_for[*index] > 0));
+    order
+}

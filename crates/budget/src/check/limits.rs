@@ -1,0 +1,124 @@
+//! Findings about limits that are, or may be, passed.
+
+use super::Analysis;
+use super::advice::Advisor;
+use super::flow::Limited;
+use crate::{Code, Count, Excess, Finding, Instances, Phase, Severity, Source};
+
+pub(super) fn findings(analysis: &Analysis<'_>) -> Vec<Finding> {
+    let advisor = Advisor::new(analysis);
+    let mut findings = Vec::new();
+    for on in analysis.judged().limits.keys().copied() {
+        judge(analysis, &advisor, on, &mut findings);
+    }
+    findings.extend(unbounded_pools(analysis));
+    findings
+}
+
+/// How a limit is spoken of.
+struct Words<'a> {
+    code: Code,
+    subject: &'a str,
+    source: &'a Source,
+    load: &'static str,
+    limit: &'static str,
+}
+
+fn words<'a>(analysis: &Analysis<'a>, on: Limited) -> Words<'a> {
+    let fleet = analysis.fleet;
+    let (code, subject, source, load, limit) = match on {
+        Limited::Server(index) => {
+            let server = &fleet.servers[index];
+            (Code::ServerOver, &server.name, &server.max_connections.source, "connections", "usable slots")
+        }
+        Limited::PoolerClients(index) => {
+            let pooler = &fleet.poolers[index];
+            (Code::PoolerClientsOver, &pooler.name, &pooler.max_clients.source, "clients", "allowed by max_client_conn")
+        }
+        Limited::Budget(index) => {
+            let service = &fleet.services[index];
+            let source = service.budget.as_ref().map_or(&service.source, |budget| &budget.source);
+            (Code::BudgetOver, &service.id, source, "connections", "in its budget")
+        }
+    };
+    Words { code, subject, source, load, limit }
+}
+
+fn judge(analysis: &Analysis<'_>, advisor: &Advisor<'_>, on: Limited, findings: &mut Vec<Finding>) {
+    let words = words(analysis, on);
+    let subject = words.subject;
+    let figures = |phase: Phase| (analysis.flows[phase].load(on), analysis.flows[phase].capacity(on));
+    let finding = |severity, code, phase: Phase| {
+        let (load, capacity) = figures(phase);
+        let load = match (code, load.least(), load.most()) {
+            (Code::MayBeOver, _, Some(most)) => format!("up to {most}"),
+            (_, Some(least), _) if !load.is_certain() => format!("at least {least}"),
+            _ => load.to_string(),
+        };
+        let message = format!("{subject}: {load} {} {}, against {capacity} {}.", words.load, phase.when(), words.limit);
+        Finding { excess: Some(analysis.excess(on)), ..Finding::new(severity, code, subject, words.source, message) }
+    };
+
+    let (load, capacity) = figures(analysis.fail_on);
+    if load.certainly_exceeds(capacity) {
+        let mut over = finding(Severity::Error, words.code, analysis.fail_on);
+        let advice = advisor.advise(on);
+        // With several services on a limit, the file that a reviewer should open is that of the largest.
+        over.source = advice.source.or(over.source);
+        over.advice = advice.fixes;
+        findings.push(over);
+        if let Some(levers) = advice.levers {
+            let message = format!("{subject}: no one pool size or replica count can make it fit.");
+            findings.push(
+                Finding::new(Severity::Warning, Code::NothingFits, subject, words.source, message).advise(levers),
+            );
+        }
+    } else if capacity.is_certain() && load.most().is_some() && !load.certainly_within(capacity) {
+        let advice = "It depends on pool sizes or database names that are not in the input.";
+        findings.push(finding(Severity::Unknown, Code::MayBeOver, analysis.fail_on).advise(advice));
+    } else if let Some(later) =
+        Phase::ALL.into_iter().find(|phase| figures(*phase).0.certainly_exceeds(figures(*phase).1))
+    {
+        let advice = format!("`--fail-on {}` makes this an error and gives the fix.", later.name());
+        findings.push(finding(Severity::Warning, words.code, later).advise(advice));
+    }
+    if let Some((fewest, room)) = with_fewest_instances(analysis, on)
+        && load.certainly_exceeds(room)
+        && !load.certainly_exceeds(capacity)
+    {
+        let message = format!(
+            "{subject}: {load} {} fit only while spread over enough instances. With {fewest} running there is room for {room}.",
+            words.load
+        );
+        findings.push(Finding::new(Severity::Warning, Code::NoSpareInstance, subject, words.source, message));
+    }
+}
+
+/// The instances left when an autoscaler is at its minimum or a replica restarts, and the room that they have.
+fn with_fewest_instances(analysis: &Analysis<'_>, on: Limited) -> Option<(u64, Count)> {
+    let (fewest, each) = match on {
+        Limited::Server(index) => {
+            let server = &analysis.fleet.servers[index];
+            (server.instances.checked_sub(1).filter(|left| *left > 0)?, server.usable())
+        }
+        Limited::PoolerClients(index) => {
+            let pooler = &analysis.fleet.poolers[index];
+            let Instances::Own(scale) = &pooler.instances else { return None };
+            (scale.min?.max(1), pooler.max_clients.count)
+        }
+        Limited::Budget(_) => return None,
+    };
+    Some((fewest, each * Count::exactly(fewest)))
+}
+
+fn unbounded_pools<'a>(analysis: &'a Analysis<'_>) -> impl Iterator<Item = Finding> + 'a {
+    analysis.fleet.services.iter().filter_map(|service| {
+        let pods = service.scale.pods();
+        let pool = service.pools.iter().find(|pool| (pool.per_pod() * pods.steady).is_unbounded())?;
+        let fact = pool.overflow.as_ref().filter(|overflow| overflow.count.is_unbounded()).unwrap_or(&pool.size);
+        let message = format!("{}: its pool has no limit ({}), so one pod can take every slot.", service.id, fact.note);
+        let finding = Finding::new(Severity::Error, Code::UnboundedPool, &service.id, &fact.source, message);
+        let by = pods.map(|pods| (*pods * pool.processes.count).low.try_into().unwrap_or(i64::MAX));
+        Some(Finding { excess: Some(Excess { by, unbounded: true }), ..finding })
+    })
+}

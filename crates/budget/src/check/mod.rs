@@ -1,0 +1,65 @@
+//! Will this fleet fit?
+
+mod advice;
+mod circuit;
+mod figures;
+mod fixes;
+mod flow;
+mod limits;
+mod unknowns;
+mod warnings;
+
+use self::fixes::Fixes;
+use self::flow::{Flow, Limited};
+use crate::report::{Peak, Report, Verdict};
+use crate::{Excess, Fleet, Phase, Phases};
+
+/// Works out every peak, and judges the one named by `fail_on`.
+pub fn check(fleet: &Fleet, fail_on: Phase) -> Report {
+    let flows = Phases::from_fn(|phase| Flow::new(fleet, phase));
+    let fixes = Fixes::new(fleet, &flows[fail_on]);
+    let analysis = Analysis { fleet, fail_on, flows, fixes };
+
+    let mut findings = limits::findings(&analysis);
+    findings.extend(unknowns::findings(&analysis));
+    findings.extend(warnings::findings(&analysis));
+    findings.extend(fleet.findings.iter().cloned());
+    findings.sort_by_key(|finding| finding.severity);
+    Report {
+        verdict: Verdict::of(&findings),
+        fail_on,
+        since_baseline: None,
+        servers: (0..fleet.servers.len()).map(|index| figures::server(&analysis, index)).collect(),
+        poolers: (0..fleet.poolers.len()).map(|index| figures::pooler(&analysis, index)).collect(),
+        services: (0..fleet.services.len()).map(|index| figures::service(&analysis, index)).collect(),
+        findings,
+        passed_over: fleet.passed_over.clone(),
+    }
+}
+
+struct Analysis<'a> {
+    fleet: &'a Fleet,
+    fail_on: Phase,
+    flows: Phases<Flow>,
+    /// For the phase `fail_on`.
+    fixes: Fixes,
+}
+
+impl Analysis<'_> {
+    fn judged(&self) -> &Flow {
+        &self.flows[self.fail_on]
+    }
+
+    fn load(&self, on: Limited) -> Peak {
+        self.flows.map(|flow| flow.load(on))
+    }
+
+    fn excess(&self, on: Limited) -> Excess {
+        let by = self.flows.map(|flow| {
+            let excess =
+                flow.circuit.finite_part(flow.limits[&on].load) - i128::from(flow.capacity(on).most().unwrap_or(0));
+            excess.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+        });
+        Excess { by, unbounded: self.judged().load(on).is_unbounded() }
+    }
+}

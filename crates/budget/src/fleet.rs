@@ -1,0 +1,303 @@
+//! The fleet as the files describe it: services, the poolers they pass through, and servers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::{Count, Fact, Finding, Origin, Phase, Phases, Source, Surge, Update};
+
+/// Running sessions that one vCPU serves well, unless the configuration says otherwise.
+pub const DEFAULT_CONCURRENCY_FACTOR: f64 = 2.0;
+
+#[derive(Clone, Debug, Default)]
+pub struct Fleet {
+    pub servers: Vec<Server>,
+    pub poolers: Vec<Pooler>,
+    pub services: Vec<Service>,
+    /// What reading the files turned up, apart from the figures.
+    pub findings: Vec<Finding>,
+    pub passed_over: Vec<PassedOver>,
+}
+
+/// Something that runs pods but is not counted, listed so that nobody has to wonder.
+#[derive(Clone, Debug)]
+pub struct PassedOver {
+    pub id: String,
+    pub reason: &'static str,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub struct Server {
+    pub name: String,
+    pub max_connections: Fact,
+    pub reserved: Fact,
+    pub other_clients: Option<Fact>,
+    pub margin: Option<Fact>,
+    pub vcpus: Option<(f64, Source)>,
+    pub concurrency_factor: f64,
+    /// Identical instances behind one name, as with an operator's read replicas. At least 1.
+    pub instances: u64,
+}
+
+impl Server {
+    pub fn new(name: String, max_connections: Fact) -> Self {
+        Self {
+            name,
+            reserved: Fact::assumed(3, &max_connections.source, "PostgreSQL's default superuser_reserved_connections"),
+            max_connections,
+            other_clients: None,
+            margin: None,
+            vcpus: None,
+            concurrency_factor: DEFAULT_CONCURRENCY_FACTOR,
+            instances: 1,
+        }
+    }
+
+    pub fn usable(&self) -> Count {
+        let taken = self.other_clients.iter().chain(&self.margin).chain([&self.reserved]);
+        self.max_connections.count.less(taken.map(|fact| fact.count).sum())
+    }
+}
+
+/// How many pods run, and how they are replaced.
+#[derive(Clone, Debug)]
+pub struct Scale {
+    pub max: Fact,
+    /// The setting that a fix would change, such as `maxReplicas`.
+    pub setting: &'static str,
+    /// The fewest replicas that an autoscaler may leave, where there is one.
+    pub min: Option<u64>,
+    pub update: Update,
+    pub update_origin: Origin,
+}
+
+impl Scale {
+    /// Pods that never overlap with their successors.
+    pub fn fixed(max: Fact, why: &'static str) -> Self {
+        let update_origin = Origin::assumed(&max.source, why);
+        Self { max, setting: "replicas", min: None, update: Update::Replace, update_origin }
+    }
+
+    /// Pods that roll with Kubernetes' default surge.
+    pub fn rolling(max: Fact) -> Self {
+        Self { update: Update::Overlap(Surge::DEFAULT), ..Self::fixed(max, "the default maxSurge") }
+    }
+
+    pub fn updated(self, update: Update, update_origin: Origin) -> Self {
+        Self { update, update_origin, ..self }
+    }
+
+    pub fn pods(&self) -> Phases<Count> {
+        Phases::from_fn(|phase| self.update.pods(self.max.count, phase))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Service {
+    /// `namespace/name`, unique in the fleet.
+    pub id: String,
+    pub name: String,
+    pub source: Source,
+    /// What to call it in `--set`: its name if that is unique, else its id.
+    pub handle: String,
+    /// Whether it is a Kubernetes object, on which an annotation can be put.
+    pub annotatable: bool,
+    pub scale: Scale,
+    /// The first is the main pool.
+    pub pools: Vec<Pool>,
+    pub budget: Option<Fact>,
+    /// The smallest pool that the service can work with, where its owners have said.
+    pub min_pool: Option<u64>,
+}
+
+impl Service {
+    pub fn per_pod(&self) -> Count {
+        self.pools.iter().map(Pool::per_pod).sum()
+    }
+
+    /// Whether the pool at `index` shares the main pool's process and destination. "The pool" of a service, in a fix
+    /// or in `--set NAME.pool`, is the total of these.
+    pub fn is_main(&self, index: usize) -> bool {
+        let (main, pool) = (&self.pools[0], &self.pools[index]);
+        pool.container == main.container && pool.route.to == main.route.to
+    }
+
+    pub fn main_size(&self) -> Count {
+        self.pools.iter().enumerate().filter(|(i, _)| self.is_main(*i)).map(|(_, pool)| pool.per_process()).sum()
+    }
+
+    /// What the pool at `index` becomes when the service's pool is set to `size`; `None` if it stays as it is.
+    pub fn resized(&self, index: usize, size: Count) -> Option<Count> {
+        match index {
+            0 => Some(size),
+            _ if self.is_main(index) => Some(Count::ZERO),
+            _ => self.pools[index].follows_main.then_some(size),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Pool {
+    /// The setting that names its database, such as `DATABASE_URL`.
+    pub name: String,
+    /// Which of the pod's containers holds it.
+    pub container: usize,
+    pub size: Fact,
+    pub overflow: Option<Fact>,
+    /// It has no size of its own, and takes the main pool's.
+    pub follows_main: bool,
+    pub processes: Fact,
+    /// Threads in each process that each want a connection.
+    pub threads: Option<Fact>,
+    pub route: Route,
+    pub route_origin: Origin,
+}
+
+impl Pool {
+    pub fn per_process(&self) -> Count {
+        self.size.count + self.overflow.as_ref().map_or(Count::ZERO, |overflow| overflow.count)
+    }
+
+    pub fn per_pod(&self) -> Count {
+        self.per_process() * self.processes.count
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Route {
+    pub to: Destination,
+    pub login: Login,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Destination {
+    Server(usize),
+    Pooler(usize),
+    Unknown,
+}
+
+/// What PgBouncer keeps pools apart by. Where a name is in a Secret that was not read, the text stands for that
+/// Secret, so that clients of the same Secret still share a pool. Neither is ever shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Login {
+    pub database: Arc<str>,
+    pub user: Arc<str>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pooler {
+    pub name: String,
+    pub source: Source,
+    pub instances: Instances,
+    /// `max_client_conn`, for each instance.
+    pub max_clients: Fact,
+    pub max_user_connections: Option<Fact>,
+    pub user_limits: BTreeMap<Arc<str>, UserLimits>,
+    pub aliases: Vec<Alias>,
+    /// Databases in use behind the `*` alias, and users of each alias. They count only if no client is known.
+    pub databases: Fact,
+    pub users: Fact,
+}
+
+#[derive(Clone, Debug)]
+pub enum Instances {
+    Own(Scale),
+    /// One in every pod of the service at this index.
+    Sidecar(usize),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct UserLimits {
+    pub pool: Option<Fact>,
+    pub reserve: Option<Fact>,
+    pub max_connections: Option<Fact>,
+}
+
+/// An entry of PgBouncer's `[databases]`.
+#[derive(Clone, Debug)]
+pub struct Alias {
+    /// `None` is `*`, which stands for every other database, each with pools and a cap of its own.
+    pub name: Option<Arc<str>>,
+    pub to: Destination,
+    pub database: Option<Arc<str>>,
+    pub forced_user: Option<Arc<str>>,
+    pub pool: Fact,
+    pub reserve: Option<Fact>,
+    pub min_pool: Option<Fact>,
+    pub max_db_connections: Option<Fact>,
+}
+
+impl Alias {
+    /// Server connections for one user on one instance.
+    pub fn per_user(&self, limits: Option<&UserLimits>) -> Count {
+        let pool = limits.and_then(|limits| limits.pool.as_ref()).unwrap_or(&self.pool);
+        let reserve = limits.and_then(|limits| limits.reserve.as_ref()).or(self.reserve.as_ref());
+        pool.count + reserve.map_or(Count::ZERO, |reserve| reserve.count)
+    }
+
+    pub(crate) fn cap(&self) -> Count {
+        self.max_db_connections.as_ref().map_or(Count::UNBOUNDED, |cap| cap.count)
+    }
+}
+
+impl Fleet {
+    pub fn scale_of<'a>(&'a self, pooler: &'a Pooler) -> &'a Scale {
+        match &pooler.instances {
+            Instances::Own(scale) => scale,
+            Instances::Sidecar(service) => &self.services[*service].scale,
+        }
+    }
+
+    pub(crate) fn instances(&self, pooler: &Pooler, phase: Phase) -> Count {
+        self.scale_of(pooler).pods()[phase]
+    }
+
+    pub fn name_of(&self, destination: Destination) -> Option<&str> {
+        match destination {
+            Destination::Server(index) => Some(&self.servers[index].name),
+            Destination::Pooler(index) => Some(&self.poolers[index].name),
+            Destination::Unknown => None,
+        }
+    }
+
+    /// The server at the end of a route, if there is just one.
+    pub fn server_behind(&self, route: &Route) -> Option<usize> {
+        let (mut to, mut database) = (route.to, &route.login.database);
+        // A chain longer than the list of poolers is a loop.
+        for _ in 0..=self.poolers.len() {
+            let pooler = match to {
+                Destination::Server(index) => return Some(index),
+                Destination::Pooler(index) => &self.poolers[index],
+                Destination::Unknown => return None,
+            };
+            let candidates = pooler.aliases_for(database);
+            let alias = &pooler.aliases[*candidates.first()?];
+            if candidates.iter().any(|other| pooler.aliases[*other].to != alias.to) {
+                return None;
+            }
+            (to, database) = (alias.to, alias.database.as_ref().unwrap_or(database));
+        }
+        None
+    }
+}
+
+impl Pooler {
+    /// The aliases that a client of `database` may land on: its own, else `*`, else any.
+    pub fn aliases_for(&self, database: &str) -> Vec<usize> {
+        let position = |name: Option<&str>| self.aliases.iter().position(|alias| alias.name.as_deref() == name);
+        let found = if Login::is_unread(database) { None } else { position(Some(database)).or_else(|| position(None)) };
+        found.map_or_else(|| (0..self.aliases.len()).collect(), |index| vec![index])
+    }
+}
+
+impl Login {
+    /// The stand-in for a name that is kept in `place` and was not read.
+    pub fn unread(place: &str) -> Arc<str> {
+        // PostgreSQL allows no NUL in a name, so this cannot be mistaken for one.
+        format!("\0{place}").into()
+    }
+
+    pub fn is_unread(name: &str) -> bool {
+        name.is_empty() || name.starts_with('\0')
+    }
+}

@@ -1,0 +1,23 @@
+//! The fleet model, its peaks and fixes, and the sizing formulas. Pure: no I/O and no clock.
+//!
+//! Internal to pgheadroom; its interface may change in any release.
+
+pub mod baseline;
+mod check;
+mod count;
+mod fact;
+mod finding;
+mod fleet;
+mod phase;
+pub mod report;
+pub mod sizing;
+
+pub use check::check;
+pub use count::Count;
+pub use fact::{Basis, Fact, Origin, Source};
+pub use finding::{Code, Excess, Finding, Severity};
+pub use fleet::{
+    Alias, DEFAULT_CONCURRENCY_FACTOR, Destination, Fleet, Instances, Login, PassedOver, Pool, Pooler, Route, Scale,
+    Server, Service, UserLimits,
+};
+pub use phase::{Phase, Phases, Surge, Update};

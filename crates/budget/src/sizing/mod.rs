@@ -1,0 +1,10 @@
+//! Sizing: the formulas, and the plan that `size pool` makes of them.
+
+mod formulas;
+mod plan;
+
+pub(crate) use formulas::largest;
+pub use formulas::{
+    Headroom, Hold, Waiting, Workload, deadlock_free_pool, replica_cap, useful_connections, waiting, wanted_replicas,
+};
+pub use plan::{Neighbour, Plan, Question, Scaling, SlowCall, plan};

@@ -1,0 +1,2 @@
+mod fixes;
+mod sizing;

@@ -1,0 +1,102 @@
+//! The report for a pull request.
+
+use std::cmp::Reverse;
+
+use pgheadroom_budget::Count;
+use pgheadroom_budget::report::{Peak, Report};
+
+use super::bar::bar;
+use super::{headline, label};
+use crate::terminal::clean;
+
+/// Rows in each list, which keeps a large fleet's report within the 65,536 characters of a GitHub comment.
+const MOST_ROWS: usize = 40;
+
+pub(super) fn render(report: &Report) -> String {
+    let (word, sentence) = headline(report);
+    let mut out = format!("### pgheadroom: {word}\n\n{sentence}\n");
+
+    let servers = report
+        .servers
+        .iter()
+        .map(|it| ("Server", &it.name, it.usable * Count::exactly(it.instances), &it.peak, &it.shares));
+    let poolers = report.poolers.iter().map(|it| ("Clients of", &it.name, it.max_clients, &it.clients, &it.shares));
+    let limits =
+        servers.chain(poolers.filter(|(.., shares)| !shares.is_empty())).map(|(kind, name, limit, peak, shares)| {
+            format!(
+                "| {kind} {} | {limit} | {} | `{}` |",
+                escape(name),
+                cells(peak),
+                bar(shares, peak, limit, report.fail_on)
+            )
+        });
+    let head = format!(
+        "| | Limit | Steady | Rollout | Drain | Who takes what, {} |\n|---|--:|--:|--:|--:|---|\n",
+        report.fail_on.when()
+    );
+    section(&mut out, &head, limits.collect(), "");
+
+    let findings = report.findings.iter().map(|finding| {
+        let at =
+            finding.source.as_ref().map(|source| format!(" ({})", escape(&source.to_string()))).unwrap_or_default();
+        let advice: String = finding.advice.iter().map(|advice| format!("\n  - {}", with_code(advice))).collect();
+        format!("- **{}:** {}{at}{advice}", label(finding), with_code(&finding.message))
+    });
+    section(&mut out, "", findings.collect(), "");
+
+    let mut services: Vec<_> = report.services.iter().collect();
+    services.sort_by_key(|service| Reverse(service.peak[report.fail_on].least().unwrap_or(u64::MAX)));
+    let fits = |n: Option<u64>| n.map_or("–".to_owned(), |n| n.to_string());
+    let rows = services.iter().map(|it| {
+        let (pool, replicas) = (fits(it.pool_that_fits), fits(it.max_replicas_that_fit));
+        format!("| {} | {} | {} | {} | {pool} | {replicas} |", escape(&it.id), it.pods, it.per_pod, cells(&it.peak))
+    });
+    let head = "<details><summary>Services</summary>\n\n\
+        | Service | Pods | Per pod | Steady | Rollout | Drain | Pool that fits | Replicas that fit |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
+    section(&mut out, head, rows.collect(), "\n</details>\n");
+    out
+}
+
+fn section(out: &mut String, head: &str, rows: Vec<String>, foot: &str) {
+    if rows.is_empty() {
+        return;
+    }
+    let (shown, rest) = rows.split_at(rows.len().min(MOST_ROWS));
+    let more = if rest.is_empty() {
+        String::new()
+    } else {
+        format!("\nAnd {} more, which `--format json` lists.\n", rest.len())
+    };
+    *out += &format!("\n{head}{}\n{more}{foot}", shown.join("\n"));
+}
+
+fn cells(peak: &Peak) -> String {
+    format!("{} | {} | {}", peak.steady, peak.rollout, peak.drain)
+}
+
+/// Text that stays text: no markup, link, mention or table cell.
+fn escape(text: &str) -> String {
+    let mut out = String::new();
+    for c in clean(text).chars() {
+        match c {
+            '<' => out += "&lt;",
+            '>' => out += "&gt;",
+            '&' => out += "&amp;",
+            '@' => out += "@&#8203;",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => out.extend(['\\', c]),
+            _ => out.push(c),
+        }
+    }
+    out
+}
+
+/// Like `escape`, but keeps the commands that a message quotes as code. A backtick in a name can only shift which
+/// parts are code, and markup means nothing in those either.
+fn with_code(text: &str) -> String {
+    let is_code = |at: usize, part: &str| at % 2 == 1 && !part.is_empty() && !part.contains('<');
+    let parts = text
+        .split('`')
+        .enumerate()
+        .map(|(at, part)| if is_code(at, part) { format!(" `{}`", clean(part)) } else { escape(part) });
+    parts.collect::<String>().replace("  `", " `").trim_start().to_owned()
+}

@@ -1,0 +1,74 @@
+//! The `pgheadroom` command: arguments and rendering, and no rules of its own.
+
+mod check;
+mod outcome;
+mod size;
+mod terminal;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use pgheadroom_manifests::config::Config;
+
+use crate::outcome::{Failure, Outcome, Status};
+
+/// Keeps a fleet of services inside what its PostgreSQL can take.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 fine, 1 a problem was found, 2 bad usage or unreadable input, 3 cannot tell."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    config: ConfigFile,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Will this fleet fit its PostgreSQL, even in the middle of a rollout?
+    Check(check::Arguments),
+    /// What should the numbers be?
+    #[command(subcommand)]
+    Size(size::Command),
+    /// Print the JSON Schema of pgheadroom.yaml
+    Schema,
+}
+
+#[derive(Args)]
+struct ConfigFile {
+    /// The configuration [default: ./pgheadroom.yaml, if there is one]
+    #[arg(short = 'c', long = "config", value_name = "FILE", global = true)]
+    file: Option<PathBuf>,
+}
+
+impl ConfigFile {
+    const DEFAULT: &str = "pgheadroom.yaml";
+
+    fn path(&self) -> Option<&Path> {
+        self.file.as_deref().or(Some(Path::new(Self::DEFAULT)).filter(|path| path.exists()))
+    }
+
+    fn load(&self) -> Result<Config, Failure> {
+        Ok(self.path().map(Config::load).transpose()?.unwrap_or_default())
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match cli.command {
+        Command::Check(arguments) => check::run(&arguments, &cli.config),
+        Command::Size(command) => size::run(&command, &cli.config),
+        Command::Schema => Outcome::json(&Config::json_schema(), Status::Fine),
+    };
+    let status = outcome.and_then(Outcome::print).unwrap_or_else(|failure| {
+        let (bad, message) = (terminal::BAD, terminal::clean(&failure.to_string()));
+        // With no way to report the failure, the exit code has to do.
+        let _ = writeln!(anstream::stderr(), "{bad}error:{bad:#} {message}");
+        Status::BadInput
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,101 @@
+use crate::support::*;
+
+const FULL: &str = "servers:
+  orders:
+    url: ${ORDERS_MONITOR_URL}
+    max_connections: 400
+    vcpus: 16
+    concurrency_factor: 2
+    other_clients: 10
+    margin: 5
+services:
+  orders-api:
+    server: orders
+    namespace: orders
+    budget: 300
+    replicas: { min: 6, max: 23 }
+    surge: 2
+    processes: 1
+    pool: 12
+    target_utilisation: 0.75
+    metrics: [http://127.0.0.1:8081/metrics]
+limits:
+  orders: { max: 32, mode: leases }
+";
+
+#[test]
+fn the_configuration_alone_describes_a_fleet() {
+    let folder = Folder::new(&[("pgheadroom.yaml", FULL)]);
+    for arguments in ["check", "check .", "check pgheadroom.yaml", "check -c pgheadroom.yaml"] {
+        let report = folder.run(&format!("{arguments} --format json")).checked();
+        assert_eq!(report.exits(0).server("orders")["usable"], 382);
+        assert_eq!(report.service("orders/orders-api")["peak"], peak(276, 300, 552));
+        assert_eq!(report.service("orders-api")["max_replicas_that_fit"], 23);
+    }
+    let default_surge = folder.check("--set orders-api.surge=25%");
+    default_surge.exits(1).says("budget_over", "replicas 23 → 20");
+    folder.check("--set orders-api.replicas.max=24").exits(1);
+}
+
+#[test]
+fn set_outranks_the_configuration_which_outranks_annotations() {
+    let manifest = deployment("api", 1, "DB_HOST=db | DB_POOL=1")
+        .replace("  name: api\n", "  name: api\n  annotations: { pgheadroom/pool: '2', pgheadroom/processes: '10' }\n");
+    let folder = Folder::new(&[("fleet.yaml", &manifest)]);
+    assert_eq!(folder.check("").service("api")["per_pod"], 20);
+    folder.write("pgheadroom.yaml", b"services: { api: { pool: 3 } }");
+    assert_eq!(folder.check("").service("api")["per_pod"], 30);
+    assert_eq!(folder.check("--set api.pool=4").service("api")["per_pod"], 40);
+}
+
+#[test]
+fn naming_one_services_server_names_its_host_for_all() {
+    let fleet = deployment("a", 1, "DB_HOST=10.0.0.1 | DB_POOL=1")
+        + &deployment("b", 1, "DB_HOST=10.0.0.1 | DB_POOL=2")
+        + &deployment("c", 1, "DB_HOST=ledger.example.com | DB_POOL=4");
+    let config = "servers: { orders: { max_connections: 50 }, books: { max_connections: 60, hosts: [ledger.example.com] } }\nservices: { a: { server: orders } }";
+    let report = Folder::new(&[("fleet.yaml", &fleet), ("pgheadroom.yaml", config)]).check("");
+    assert_eq!(report.exits(0).server("orders")["peak"]["steady"], 3);
+    assert_eq!(report.server("books")["peak"]["steady"], 4);
+}
+
+#[test]
+fn naming_a_server_keeps_the_pooler_on_the_way() {
+    let fleet = deployment("api", 4, "DB_HOST=pgbouncer | DB_POOL=10")
+        + &workload("StatefulSet", "pgbouncer", "", &container("edoburu/pgbouncer", "DB_HOST=10.0.0.1", ""));
+    let config = "servers: { orders: { max_connections: 30 } }\nservices: { api: { server: orders } }";
+    assert_eq!(
+        Folder::new(&[("fleet.yaml", &fleet), ("pgheadroom.yaml", config)]).check("").exits(0).server("orders")["peak"],
+        peak(20, 20, 20)
+    );
+}
+
+#[test]
+fn pools_lists_several() {
+    let config = "servers: { a: { max_connections: 50 }, b: { max_connections: 50 } }\nservices:\n  api: { replicas: 2, server: a, pools: [{ size: 3 }, { size: 4 }, { server: b, size: 5 }] }";
+    let report = Folder::new(&[("pgheadroom.yaml", config)]).check("");
+    assert_eq!(
+        (&report.exits(0).server("a")["peak"]["steady"], &report.server("b")["peak"]["steady"]),
+        (&14.into(), &10.into())
+    );
+}
+
+#[test]
+fn slips_are_errors_that_point_at_their_line() {
+    let cases = [
+        ("    margin: 5", "    margn: 5", "pgheadroom.yaml:8: unknown key `margn`. Did you mean `margin`?"),
+        ("    margin: 5", "    margin: 5\n    margin: 6", "pgheadroom.yaml:9: `margin` is given twice"),
+        ("pool: 12", "pool: -1", "pgheadroom.yaml:17: `pool` must be"),
+        ("surge: 2", "surge: lots", "pgheadroom.yaml:15: `surge` must be"),
+        ("min: 6", "min: 60", "pgheadroom.yaml:14: `min` must be no more than `max`"),
+        ("server: orders", "server: order", "pgheadroom.yaml:11: no server is named `order`. Did you mean `orders`?"),
+    ];
+    for (right, wrong, message) in cases {
+        Folder::new(&[("pgheadroom.yaml", &FULL.replace(right, wrong))]).run("check").is_refused(message);
+    }
+    let folder = Folder::new(&[("pgheadroom.yaml", FULL)]);
+    folder.run("check --set order-api.pool=1").is_refused("Did you mean `orders-api`?");
+    folder.run("check --set orders-api.pol=1").is_refused("Did you mean `pool`?");
+    folder.run("check --set pool=1").is_refused("NAME.KEY=VALUE");
+    folder.run("check -c absent.yaml").is_refused("absent.yaml: cannot be read");
+}

@@ -1,0 +1,81 @@
+use crate::support::*;
+
+fn api() -> String {
+    deployment("api", 2, "DB_HOST=db | DB_POOL=10")
+}
+
+#[test]
+fn the_last_setting_of_a_conf_and_its_includes_counts() {
+    let folder = Folder::new(&[
+        (
+            "postgresql.conf",
+            "max_connections = 50\n#max_connections = 70\nMAX_CONNECTIONS '120'  # raised\nreserved_connections=2\n",
+        ),
+        ("fleet.yaml", &api()),
+    ]);
+    assert_eq!(folder.check("").exits(0).server("postgresql")["usable"], 115);
+    assert_eq!(folder.check("").server("postgresql")["peak"]["steady"], 20);
+
+    folder.write("postgresql.conf", b"max_connections = 50\ninclude_dir = 'conf.d'\ninclude 'postgresql.conf'\n");
+    folder.write("conf.d/10-size.conf", b"max_connections = 200\n");
+    assert_eq!(folder.check("").server("postgresql")["usable"], 197);
+    folder.write("postgresql.auto.conf", b"max_connections = '300'\n");
+    assert_eq!(folder.check("").server("postgresql")["usable"], 297);
+}
+
+#[test]
+fn a_conf_alone_gives_its_default_names_its_unread_includes_and_checks_nothing() {
+    let report = Folder::new(&[("postgresql.conf", "#max_connections = 100\ninclude = '/etc/postgresql/site.conf'\n")])
+        .check("");
+    report.exits(3).says("unread_input", "/etc/postgresql/site.conf");
+    assert_eq!(report.server("postgresql")["usable"], 97);
+    assert_eq!(factor(report.server("postgresql"), "max_connections")["basis"], "assumed");
+    assert!(report.codes().contains(&"nothing_to_check"));
+}
+
+#[test]
+fn a_servers_container_gives_its_limit() {
+    let cases = [
+        ("postgres:17", "", "", Some(97)),
+        ("postgres:17", "", "args: [-c, max_connections=200, -c, shared_buffers=1GB]", Some(197)),
+        ("postgres:17", "", "args: [postgres, --max-connections=210]", Some(207)),
+        ("postgres:17", "", "args: [-N, '220']", Some(217)),
+        ("postgres:17", "POSTGRES_MAX_CONNECTIONS=500", "", Some(97)),
+        ("postgres:17", "", "args: [-c, config_file=/etc/absent.conf]", None),
+        ("bitnami/postgresql", "POSTGRESQL_MAX_CONNECTIONS=230", "", Some(227)),
+        ("timescale/timescaledb", "", "", None),
+    ];
+    for (image, env, more, usable) in cases {
+        let report = check(&(workload("StatefulSet", "db", "", &container(image, env, more)) + &api()), "");
+        assert_eq!(report.server("db")["usable"].as_u64(), usable, "{image} {env} {more}");
+        report.exits(if usable.is_some() { 0 } else { 3 });
+    }
+}
+
+#[test]
+fn hosts_and_ports_tell_servers_apart() {
+    let on = |name, host: &str| deployment(name, 1, &format!("DATABASE_URL=postgres://{host}/{name}?pool=10"));
+    let fleet = on("a", "PG.example.com")
+        + &on("b", "pg.example.com:5432")
+        + &on("c", "pg.example.com:5433")
+        + &on("d", "x.postgres.database.azure.com");
+    let report = check(&fleet, "--max-connections 100");
+    assert_eq!(report.server("pg.example.com")["peak"]["steady"], 20);
+    assert_eq!(report.server("pg.example.com:5433")["peak"]["steady"], 10);
+    assert_eq!(report.server("x.postgres.database.azure.com")["usable"], 85);
+}
+
+#[test]
+fn cloud_sql_proxies_lead_to_their_instances() {
+    let pod = |name, instance: &str| {
+        let proxy = container("acme/cloud-sql-proxy", "", &format!("args: ['shop:europe-west1:{instance}']"));
+        workload(
+            "Deployment",
+            name,
+            "",
+            &format!("{}, {proxy}", container("acme/app", "DB_HOST=127.0.0.1 | DB_POOL=10", "")),
+        )
+    };
+    let report = check(&(pod("a", "one") + &pod("b", "one") + &pod("c", "two")), "--max-connections 100");
+    assert_eq!(report.exits(0).server("shop.europe-west1.one")["peak"]["steady"], 20);
+}

@@ -1,0 +1,128 @@
+//! The connection pools that are known. Adding one is one entry here.
+
+use pgheadroom_budget::{Count, Fact, Source};
+
+#[derive(Debug)]
+pub struct Library {
+    /// As it is written in `pgheadroom/pool`, in lower case.
+    pub(crate) name: &'static str,
+    /// Words of a setting's name that show it to be this library's.
+    pub(crate) markers: &'static [&'static str],
+    /// How its connection strings start.
+    pub(crate) schemes: &'static [&'static str],
+    /// How the names of its size settings end, in any spelling.
+    pub(crate) size: &'static [&'static str],
+    /// The same for connections on top of the size, and for a number of pools of that size.
+    pub(crate) overflow: &'static [&'static str],
+    pub(crate) copies: &'static [&'static str],
+    /// Its size as a parameter of a connection string, in lower case without spaces.
+    pub(crate) parameters: &'static [&'static str],
+    pub(crate) default: DefaultSize,
+    pub(crate) default_overflow: u64,
+    /// Its connection string is all the configuration that it has.
+    pub(crate) configured_by_url: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum DefaultSize {
+    Fixed(u64),
+    Unlimited,
+    PerThread,
+    /// It depends on the node, as this says.
+    ByHost(&'static str),
+}
+
+use DefaultSize::{ByHost, Fixed, PerThread, Unlimited};
+
+const BLANK: Library = Library {
+    name: "",
+    markers: &[],
+    schemes: &[],
+    size: &[],
+    overflow: &[],
+    copies: &[],
+    parameters: &[],
+    default: Unlimited,
+    default_overflow: 0,
+    configured_by_url: false,
+};
+
+/// Where two claim a setting, the earlier has it.
+#[rustfmt::skip]
+pub(crate) static LIBRARIES: &[Library] = &[
+    // 20 in older releases; the larger default is the safe one to assume.
+    Library { name: "agroal", markers: &["QUARKUS"], size: &["JDBC_MAX_SIZE", "REACTIVE_MAX_SIZE"], default: Fixed(50), ..BLANK },
+    Library { name: "r2dbc", markers: &["R2DBC"], size: &["POOL_MAX_SIZE"], parameters: &["maxsize"], default: Fixed(10), ..BLANK },
+    Library { name: "flyway", markers: &["FLYWAY"], default: Fixed(2), ..BLANK },
+    Library { name: "liquibase", markers: &["LIQUIBASE"], default: Fixed(1), ..BLANK },
+    Library { name: "tomcat", markers: &["TOMCAT"], size: &["MAX_ACTIVE"], default: Fixed(100), ..BLANK },
+    Library { name: "dbcp2", markers: &["DBCP2"], size: &["MAX_TOTAL"], default: Fixed(8), ..BLANK },
+    Library { name: "hikari", markers: &["HIKARI", "DATASOURCE"], size: &["MAXIMUM_POOL_SIZE"], default: Fixed(10), ..BLANK },
+    Library {
+        name: "sqlalchemy", markers: &["SQLALCHEMY"], schemes: &["postgresql+"], size: &["POOL_SIZE"],
+        overflow: &["MAX_OVERFLOW", "POOL_OVERFLOW"], default: Fixed(5), default_overflow: 10, ..BLANK
+    },
+    Library {
+        name: "rails", size: &["POOL"], parameters: &["pool", "max_connections"], default: Fixed(5), ..BLANK
+    },
+    Library {
+        name: "go", size: &["MAX_OPEN_CONNS", "MAX_OPEN_CONN", "MAX_OPEN_CONNECTIONS", "MAX_OPEN"], default: Unlimited, ..BLANK
+    },
+    Library {
+        name: "pgx", size: &["MAX_CONNS", "MAX_CONN"], parameters: &["pool_max_conns"],
+        default: ByHost("pgxpool opens one for each of the node's CPUs, and at least 4"), ..BLANK
+    },
+    Library {
+        name: "prisma6", size: &["CONNECTION_LIMIT"], parameters: &["connection_limit"],
+        default: ByHost("Prisma 6 opens two for each of the node's cores, plus 1"), ..BLANK
+    },
+    Library { name: "prisma7", default: Fixed(10), ..BLANK },
+    Library { name: "node-postgres", size: &["POOL_MAX"], default: Fixed(10), ..BLANK },
+    Library {
+        name: "npgsql", schemes: &["ado"], size: &["MAX_POOL_SIZE"], parameters: &["maximumpoolsize", "maxpoolsize"],
+        default: Fixed(100), configured_by_url: true, ..BLANK
+    },
+    Library {
+        name: "ecto", markers: &["ECTO"], size: &["POOL_SIZE"], copies: &["POOL_COUNT"], parameters: &["pool_size"],
+        default: Fixed(10), ..BLANK
+    },
+    Library { name: "psycopg", size: &["POOL_MAX_SIZE"], default: Fixed(4), ..BLANK },
+    Library { name: "asyncpg", size: &["POOL_MAX_SIZE"], default: Fixed(10), ..BLANK },
+    Library { name: "django", default: PerThread, ..BLANK },
+    Library { name: "sqlx", size: &["MAX_CONNECTIONS"], default: Fixed(10), ..BLANK },
+    Library { name: "deadpool", size: &["POOL_MAX_SIZE"], default: ByHost("deadpool opens two for each available CPU"), ..BLANK },
+];
+
+/// Names that mean a database pool even without a word such as `DB` in them.
+pub(crate) const BARE_NAMES: &[&str] = &["POOLSIZE", "POOLCOUNT", "MAXOVERFLOW", "MAXPOOLSIZE", "MAXOPENCONNS"];
+
+pub(crate) fn named(name: &str) -> Option<&'static Library> {
+    let name = name.to_ascii_lowercase();
+    let name = match name.as_str() {
+        "hikaricp" => "hikari",
+        "activerecord" => "rails",
+        "pgxpool" => "pgx",
+        "database/sql" => "go",
+        "quarkus" => "agroal",
+        other => other,
+    };
+    LIBRARIES.iter().find(|library| library.name == name)
+}
+
+impl Library {
+    /// What it opens when nothing is set, without its overflow.
+    pub(crate) fn default_size(&self, at: &Source, threads: Option<&Fact>) -> Fact {
+        let assumed = |n| Fact::assumed(n, at, format!("the default of {}", self.name));
+        match self.default {
+            Fixed(n) => assumed(n),
+            Unlimited => assumed(0).with(Count::UNBOUNDED),
+            PerThread => assumed(0).with(threads.map_or(Count::ONE, |threads| threads.count)),
+            ByHost(why) => Fact::unknown(1, at, why),
+        }
+    }
+
+    pub(crate) fn default_overflow(&self, at: &Source) -> Option<Fact> {
+        (self.default_overflow > 0)
+            .then(|| Fact::assumed(self.default_overflow, at, format!("the default overflow of {}", self.name)))
+    }
+}

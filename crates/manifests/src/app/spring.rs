@@ -1,0 +1,151 @@
+//! Spring's and Quarkus's configuration: files, profiles, placeholders, and the variables that override them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::key::Key;
+use super::{Found, Placeholders, pools};
+use crate::error::Result;
+use crate::syntax::expand::{Syntax, expand};
+use crate::syntax::pairs::{self, Pairs};
+use crate::syntax::yaml;
+use crate::value::{Text, Value};
+
+/// How many placeholders one setting may lead through.
+const MAX_LOOKUPS: usize = 64;
+
+#[derive(Clone)]
+pub(super) struct Document {
+    /// The profiles for which it holds, as a list or expression; `None` for all.
+    profiles: Option<String>,
+    pairs: Pairs,
+}
+
+pub(super) fn is_config_file(text: &Text) -> bool {
+    regex!(r"^application(-[\w.-]+)?\.(ya?ml|properties)$").is_match(text.file_name())
+        && !regex!(r"(?m)^apiVersion:").is_match(&text.content)
+        || text.extension() == "properties" && regex!(r"(?m)^\s*(spring|quarkus)\.datasource").is_match(&text.content)
+}
+
+pub(super) fn parse(text: &Text) -> Result<Vec<Document>> {
+    let all = if text.extension() == "properties" {
+        pairs::properties(text)?
+    } else {
+        // Maven fills in `@name@` when it builds; until then it is not valid YAML.
+        let content = regex!(r"(?m)(:\s+)@([\w.-]+)@").replace_all(&text.content, "$1$${$2}");
+        yaml::parse(&Text { content: (*content).into(), ..text.clone() })?.iter().map(pairs::flatten).collect()
+    };
+    let of_file = regex!(r"^application-(.+)\.\w+$").captures(text.file_name()).map(|name| name[1].to_owned());
+    let mut documents = Vec::new();
+    for pairs in all {
+        let own = setting(&pairs, "spring.config.activate.on-profile")
+            .or(setting(&pairs, "spring.profiles"))
+            .map(str::to_owned);
+        // Quarkus writes a profile before the key, as in `%prod.quarkus.…`.
+        let (profiled, pairs): (Pairs, Pairs) = pairs.into_iter().partition(|(key, _)| key.starts_with('%'));
+        documents.push(Document { profiles: own.or(of_file.clone()), pairs });
+        documents.extend(profiled.into_iter().filter_map(|(key, value)| {
+            let (profiles, key) = key[1..].split_once('.')?;
+            Some(Document { profiles: Some(profiles.to_owned()), pairs: vec![(key.to_owned(), value)] })
+        }));
+    }
+    Ok(documents)
+}
+
+fn setting<'a>(pairs: &'a [(String, Value)], name: &str) -> Option<&'a str> {
+    let identity = Key::new(name).identity();
+    pairs
+        .iter()
+        .rev()
+        .find(|(key, _)| Key::new(key).identity().trim_end_matches('0') == identity)
+        .map(|(_, value)| &*value.text)
+}
+
+pub(super) fn application_name(documents: &[Document]) -> Option<&str> {
+    let named =
+        |document| setting(document, "spring.application.name").or(setting(document, "quarkus.application.name"));
+    documents.iter().find_map(|document| named(&document.pairs)).filter(|name| !name.contains('$'))
+}
+
+impl Document {
+    fn holds_for(&self, active: &BTreeSet<&str>) -> bool {
+        let term = |term: &str| {
+            let term = term.trim_matches([' ', '(', ')']);
+            term.strip_prefix('!').map_or(active.contains(term), |term| !active.contains(term.trim()))
+        };
+        self.profiles.as_ref().is_none_or(|profiles| profiles.split([',', '|']).any(|all| all.split('&').all(term)))
+    }
+}
+
+/// `outside` are the container's variables, system properties and arguments, weakest first.
+pub(super) fn pools(documents: &[&Document], outside: &Pairs, placeholders: &mut Placeholders<'_>) -> Vec<Found> {
+    let (general, profiled): (Vec<&Document>, Vec<&Document>) =
+        documents.iter().partition(|document| document.profiles.is_none());
+    let in_files = general
+        .iter()
+        .rev()
+        .find_map(|document| document.pairs.iter().find(|(key, _)| key == "spring.profiles.active"));
+    let in_files =
+        in_files.map(|(_, value)| expand(value, Syntax::Spring, &mut |name| placeholders.env.get(name).cloned()).text);
+    let stated = setting(outside, "spring.profiles.active")
+        .or(setting(outside, "quarkus.profile"))
+        .filter(|it| !it.contains('\0'));
+    // Where nothing that was read names a profile, the one that this tool is about is production.
+    let guess = stated.is_none()
+        && profiled.iter().any(|document| document.profiles.as_deref().is_some_and(|it| it.contains("prod")));
+    let guess = guess && (in_files.is_none() || placeholders.standalone || !placeholders.env.unread.is_empty());
+    let names = if guess { "prod,production" } else { stated.or(in_files.as_deref()).unwrap_or("default") };
+    let active: BTreeSet<&str> = names.split(',').map(str::trim).collect();
+
+    let mut settings: BTreeMap<String, (String, Value)> = BTreeMap::new();
+    for document in general.into_iter().chain(profiled).filter(|document| document.holds_for(&active)) {
+        for (name, value) in &document.pairs {
+            let value = Value { assumed: guess && document.profiles.is_some(), ..value.clone() };
+            settings.insert(Key::new(name).identity(), (name.clone(), value));
+        }
+    }
+    let all_outside: BTreeMap<String, &Value> =
+        outside.iter().map(|(name, value)| (Key::new(name).identity(), value)).collect();
+    for (name, value) in outside {
+        let key = Key::new(name);
+        if key.has(&["SPRING", "QUARKUS"]) || settings.contains_key(&key.identity()) {
+            placeholders.used.insert(name.clone());
+            settings.insert(key.identity(), (name.clone(), value.clone()));
+        }
+    }
+
+    let mut resolver = Resolver { settings: &settings, outside: &all_outside, placeholders, lookups: 0 };
+    let relevant = settings
+        .values()
+        .filter(|(name, value)| Key::new(name).is_about_a_database() || value.text.contains("postgres"));
+    let resolved: Pairs = relevant
+        .map(|(name, value)| {
+            resolver.lookups = 0;
+            (name.clone(), resolver.resolve(value))
+        })
+        .collect();
+    pools::find(&resolved, placeholders.env, true)
+}
+
+struct Resolver<'a, 'b> {
+    settings: &'a BTreeMap<String, (String, Value)>,
+    outside: &'a BTreeMap<String, &'a Value>,
+    placeholders: &'a mut Placeholders<'b>,
+    lookups: usize,
+}
+
+impl Resolver<'_, '_> {
+    fn resolve(&mut self, value: &Value) -> Value {
+        let mut doubt = value.assumed;
+        let resolved = expand(value, Syntax::Spring, &mut |name| {
+            self.lookups += 1;
+            let identity = Key::new(name).identity();
+            let found = self.outside.get(&identity).copied().or(self.settings.get(&identity).map(|(_, value)| value));
+            self.placeholders.used.insert(name.to_owned());
+            match found.filter(|_| self.lookups <= MAX_LOOKUPS) {
+                Some(found) => Some(self.resolve(found)),
+                None => self.placeholders.absent(name, value, &mut doubt),
+            }
+        });
+        Value { assumed: resolved.assumed || doubt, ..resolved }
+    }
+}

@@ -1,0 +1,196 @@
+//! `pgheadroom.yaml`. Annotations and `--set` use the same keys.
+
+mod overrides;
+mod section;
+mod values;
+
+use std::path::Path;
+
+use pgheadroom_budget::Surge;
+
+pub use self::overrides::{Overrides, Set};
+pub use self::section::{Given, Named};
+use self::section::{Setting, section, unknown_key};
+pub use self::values::{Fraction, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Sensitive};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::syntax::yaml::{self, Node};
+
+section! {
+    /// It fills in or overrides what other files say.
+    pub struct Config {
+        /// PostgreSQL instances, by a name of your choice, a cluster's name or a host.
+        servers: Named<ServerConfig>,
+        /// Anything that runs pods with pools, by `name` or `namespace/name`.
+        services: Named<ServiceConfig>,
+        /// PgBouncers and other poolers, by name or host.
+        poolers: Named<PoolerConfig>,
+        /// Fleet-wide caps, by name.
+        limits: Named<LimitConfig>,
+    }
+}
+
+section! {
+    pub struct ServerConfig {
+        /// A read-only login. `${VARIABLES}` are expanded only by commands that connect.
+        url: Sensitive,
+        /// The hosts by which services reach it.
+        hosts: Vec<String>,
+        /// What `SHOW max_connections` says.
+        max_connections: u32,
+        /// Slots that ordinary roles cannot use. Default: 3.
+        reserved: u32,
+        /// Its CPU cores.
+        vcpus: Positive,
+        /// Running sessions that one vCPU serves well. Default: 2.
+        concurrency_factor: Positive,
+        /// Slots taken by clients that are not in the input. Default: 0.
+        other_clients: u32,
+        /// Slots to keep free. Default: 0.
+        margin: u32,
+    }
+}
+
+section! {
+    pub struct ServiceConfig {
+        /// The server or pooler that its main pool connects to.
+        server: String,
+        /// Tells apart services of the same name.
+        namespace: String,
+        /// The most connections that it may open to its server or pooler.
+        budget: u32,
+        /// The most pods that it runs, or `{ min, max }`.
+        replicas: Replicas,
+        /// Extra pods in a rollout: a number or a percentage.
+        surge: Surge,
+        /// Processes in a pod that each have a pool.
+        processes: u32,
+        /// Connections that one process can open, overflow included. Also `unlimited`, a pool's name for its
+        /// default, or sizes with commas between them for several pools.
+        pool: PoolSizes,
+        /// All the pools of one process, in place of those found in the files.
+        pools: Vec<PoolConfig>,
+        /// The smallest pool that it can work with. Fixes do not go below it.
+        min_pool: u32,
+        /// Threads in a process that each want a connection.
+        threads: u32,
+        /// It is no database client.
+        ignore: bool,
+        /// The share of its pools that should be in use.
+        target_utilisation: Fraction,
+        /// The `/metrics` URL of each pod.
+        metrics: Vec<Sensitive>,
+    }
+}
+
+section! {
+    pub struct ReplicaRange {
+        /// The fewest pods.
+        min: u32,
+        /// The most pods.
+        max: u32,
+    }
+}
+
+section! {
+    pub struct PoolConfig {
+        /// The server or pooler that it connects to. Default: the service's.
+        server: String,
+        /// Connections that it can open, overflow included.
+        size: PoolSize,
+    }
+}
+
+section! {
+    pub struct PoolerConfig {
+        /// The server that it connects to.
+        server: String,
+        /// The hosts by which services reach it.
+        hosts: Vec<String>,
+        /// The most instances that it runs, or `{ min, max }`.
+        replicas: Replicas,
+        /// Extra instances in a rollout: a number or a percentage.
+        surge: Surge,
+        /// `max_client_conn` of one instance.
+        max_clients: u32,
+        /// `pool_size`: server connections for each user and database on one instance.
+        pool: u32,
+        /// `reserve_pool_size`.
+        reserve: u32,
+        /// The cap for each database on one instance; 0 for none.
+        max_db_connections: u32,
+        /// The cap for each user on one instance; 0 for none.
+        max_user_connections: u32,
+        /// Databases in use behind its `*` entry. Counts only when no client of it is in the input.
+        databases: u32,
+        /// Users of each database. Counts only when no client of it is in the input.
+        users: u32,
+    }
+}
+
+section! {
+    pub struct LimitConfig {
+        /// The most permits held at once.
+        max: u32,
+        /// How permits are granted. Default: `leases`.
+        mode: LimitMode,
+        /// What a permit stands for. Default: `transactions`.
+        unit: LimitUnit,
+    }
+}
+
+/// The entries of a section that may be absent.
+pub fn each<T>(section: &Option<Given<Named<T>>>) -> &[(String, Given<T>)] {
+    section.as_ref().map_or(&[], |given| &given.value.0)
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self> {
+        let config = match &yaml::parse(&files::load(path)?)?[..] {
+            [] => Self::default(),
+            [document] => Self::read(document, "the configuration")?,
+            [_, second, ..] => return Err(Error::new(&second.source, "the configuration must be one document")),
+        };
+        for (_, service) in each(&config.services) {
+            if let (Some(_), Some(pools)) = (&service.value.pool, &service.value.pools) {
+                return Err(Error::new(&pools.source, "give `pool` or `pools`, not both"));
+            }
+        }
+        Ok(config)
+    }
+
+    pub fn json_schema() -> serde_json::Value {
+        let mut schema = Self::schema();
+        schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
+        schema["title"] = "pgheadroom.yaml".into();
+        schema
+    }
+}
+
+impl ServiceConfig {
+    /// Reads the `pgheadroom/…` entries among annotations or labels.
+    pub(crate) fn annotate<'a>(&mut self, entries: impl IntoIterator<Item = (&'a str, &'a Node)>) -> Result<()> {
+        for (key, node) in entries {
+            if let Some(key) = key.strip_prefix("pgheadroom/") {
+                self.set(&key.replace('-', "_"), node)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Like `overlay`, where `pool` and `pools` replace each other and `min` and `max` are set apart.
+    pub(crate) fn override_with(&mut self, other: &Self) {
+        let earlier = self.replicas.take();
+        if other.pools.is_some() {
+            self.pool = None;
+        }
+        self.overlay(other);
+        self.replicas = match (earlier, self.replicas.take()) {
+            (Some(mut earlier), Some(later)) => {
+                earlier.value.0.overlay(&later.value.0);
+                Some(earlier)
+            }
+            (earlier, later) => later.or(earlier),
+        };
+    }
+}

@@ -1,0 +1,47 @@
+//! What the command line overrides.
+
+use std::rc::Rc;
+
+use pgheadroom_budget::Source;
+
+use super::section::unknown_key;
+use super::{PoolerConfig, ServerConfig, ServiceConfig};
+use crate::error::{Error, Result};
+use crate::syntax::yaml::{Content, Node};
+
+#[derive(Debug, Default)]
+pub struct Overrides {
+    /// For every server.
+    pub max_connections: Option<u32>,
+    pub sets: Vec<Set>,
+}
+
+/// One `--set NAME.KEY=VALUE`.
+#[derive(Debug)]
+pub struct Set {
+    pub(crate) name: String,
+    pub(crate) key: String,
+    pub(crate) value: Node,
+}
+
+impl Set {
+    pub fn parse(text: &str) -> Result<Self> {
+        let source = Source::named("--set");
+        let parts = regex!(r"(?s)^([^=@\s]+?)\.(\w+|replicas\.(min|max))=(.*)$").captures(text);
+        let parts = parts.ok_or_else(|| Error::new(&source, "expected NAME.KEY=VALUE, such as orders-api.pool=10"))?;
+        let (name, mut key) = (parts[1].to_owned(), &parts[2]);
+        let source = Source::named(&format!("--set {name}.{key}"));
+        let mut value = Node::scalar(&parts[4], &source);
+        if let Some(end) = parts.get(3) {
+            value = Node { source: source.clone(), content: Content::Map(Rc::new([(end.as_str().into(), value)])) };
+            key = "replicas";
+        }
+        let mut keys = [ServiceConfig::KEYS, ServerConfig::KEYS, PoolerConfig::KEYS].concat();
+        keys.sort_unstable();
+        keys.dedup();
+        if !keys.contains(&key) {
+            return Err(unknown_key(key, &keys, &source));
+        }
+        Ok(Self { name, key: key.to_owned(), value })
+    }
+}

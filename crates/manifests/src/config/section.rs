@@ -1,0 +1,138 @@
+//! One declaration gives a section of the configuration its fields, its reader and its JSON Schema.
+
+use std::collections::HashSet;
+
+use pgheadroom_budget::{Fact, Source};
+use serde_json::{Value as Json, json};
+
+use crate::error::{Error, Result};
+use crate::syntax::yaml::{Content, Node};
+
+/// A setting, with where it was given.
+#[derive(Clone, Debug)]
+pub struct Given<T> {
+    pub value: T,
+    pub source: Source,
+}
+
+impl Given<u32> {
+    pub(crate) fn fact(&self, key: &'static str) -> Fact {
+        Fact::read(self.value.into(), &self.source, key)
+    }
+}
+
+pub(crate) trait Setting: Sized {
+    /// `key` is for messages.
+    fn read(node: &Node, key: &str) -> Result<Self>;
+    fn schema() -> Json;
+}
+
+pub(super) fn must_be(node: &Node, key: &str, what: &str) -> Error {
+    Error::new(&node.source, format!("`{key}` must be {what}"))
+}
+
+/// A mapping's entries, where a repeated key is an error because one of the two would be lost.
+pub(super) fn entries<'a>(node: &'a Node, key: &str) -> Result<Vec<(&'a str, &'a Node)>> {
+    match &node.content {
+        Content::Null => Ok(Vec::new()),
+        Content::Map(all) => {
+            // A merged entry that is overridden stands at its anchor, above the mapping.
+            let mut seen = HashSet::new();
+            let mut own = all.iter().filter(|(_, value)| value.source.line > node.source.line);
+            match own.find(|(name, _)| !seen.insert(name)) {
+                Some((name, value)) => Err(Error::new(&value.source, format!("`{name}` is given twice"))),
+                None => Ok(node.as_entries()),
+            }
+        }
+        _ => Err(must_be(node, key, "a mapping")),
+    }
+}
+
+/// Things by name, in the file's order.
+#[derive(Clone, Debug)]
+pub struct Named<T>(pub Vec<(String, Given<T>)>);
+
+impl<T: Setting> Setting for Named<T> {
+    fn read(node: &Node, key: &str) -> Result<Self> {
+        let read = |(name, node): (&str, &Node)| {
+            Ok((name.to_owned(), Given { value: T::read(node, name)?, source: node.source.clone() }))
+        };
+        entries(node, key)?.into_iter().map(read).collect::<Result<_>>().map(Self)
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "object", "additionalProperties": T::schema() })
+    }
+}
+
+impl<T: Setting> Setting for Vec<T> {
+    fn read(node: &Node, key: &str) -> Result<Self> {
+        node.one_or_many().iter().map(|item| T::read(item, key)).collect()
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "array", "items": T::schema() })
+    }
+}
+
+macro_rules! section {
+    ($(#[doc = $about:literal])* pub struct $name:ident { $($(#[doc = $doc:literal])+ $key:ident: $type:ty,)* }) => {
+        $(#[doc = $about])*
+        #[derive(Clone, Debug, Default)]
+        pub struct $name {
+            $($(#[doc = $doc])+ pub $key: Option<Given<$type>>,)*
+        }
+
+        impl $name {
+            pub(crate) const KEYS: &[&str] = &[$(stringify!($key)),*];
+
+            pub(crate) fn set(&mut self, key: &str, node: &Node) -> Result<()> {
+                match key {
+                    $(stringify!($key) if node.is_null() => self.$key = None,
+                    stringify!($key) => {
+                        self.$key = Some(Given { value: Setting::read(node, key)?, source: node.source.clone() });
+                    })*
+                    _ => return Err(unknown_key(key, Self::KEYS, &node.source)),
+                }
+                Ok(())
+            }
+
+            /// Takes over whatever `other` sets.
+            pub fn overlay(&mut self, other: &Self) {
+                $(if other.$key.is_some() { self.$key.clone_from(&other.$key); })*
+            }
+        }
+
+        impl Setting for $name {
+            fn read(node: &Node, key: &str) -> Result<Self> {
+                let mut section = Self::default();
+                for (key, node) in section::entries(node, key)? {
+                    section.set(key, node)?;
+                }
+                Ok(section)
+            }
+
+            fn schema() -> serde_json::Value {
+                let mut properties = serde_json::Map::new();
+                $(
+                    let mut schema = <$type>::schema();
+                    schema["description"] = concat!($($doc),+).trim().into();
+                    properties.insert(stringify!($key).to_owned(), schema);
+                )*
+                serde_json::json!({ "type": "object", "additionalProperties": false, "properties": properties })
+            }
+        }
+    };
+}
+
+pub(super) use section;
+
+pub(super) fn unknown_key(key: &str, known: &[&'static str], at: &Source) -> Error {
+    // A stray line, such as a pasted URL, can end up as a key.
+    let shown = if regex!(r"^[\w-]{1,40}$").is_match(key) { format!(" `{key}`") } else { String::new() };
+    let hint = match crate::error::did_you_mean(key, known.iter().copied()) {
+        hint if hint.is_empty() => format!(" The keys here are {}.", known.join(", ")),
+        hint => hint,
+    };
+    Error::new(at, format!("unknown key{shown}.{hint}"))
+}

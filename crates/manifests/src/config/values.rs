@@ -1,0 +1,152 @@
+//! The kinds of value that the configuration takes.
+
+use std::fmt;
+
+use pgheadroom_budget::Surge;
+use serde_json::{Value as Json, json};
+
+use super::ReplicaRange;
+use super::section::{Given, Setting, must_be};
+use crate::app::libraries::{self, Library};
+use crate::error::Result;
+use crate::syntax::yaml::Node;
+use crate::value::whole_number;
+
+/// Implements [`Setting`] for a type that is read from one scalar.
+macro_rules! scalar {
+    ($type:ty, $what:expr, $schema:tt, $parse:expr) => {
+        impl Setting for $type {
+            fn read(node: &Node, key: &str) -> Result<Self> {
+                let parse: fn(&str) -> Option<Self> = $parse;
+                node.as_str().map(str::trim).and_then(parse).ok_or_else(|| must_be(node, key, $what))
+            }
+
+            fn schema() -> Json {
+                json!($schema)
+            }
+        }
+    };
+}
+
+/// A number above 0.
+#[derive(Clone, Copy, Debug)]
+pub struct Positive(pub f64);
+
+/// A number above 0 and at most 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Fraction(pub f64);
+
+/// Text that may hold a password, and `${VARIABLES}` that are not yet expanded.
+#[derive(Clone)]
+pub struct Sensitive(pub String);
+
+impl fmt::Debug for Sensitive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("<hidden>")
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitMode {
+    Leases,
+    Quotas,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LimitUnit {
+    Transactions,
+    Connections,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum PoolSize {
+    Connections(u32),
+    Unlimited,
+    /// Whatever this library opens when nothing is set.
+    DefaultOf(&'static Library),
+}
+
+/// One size, or one for each of a service's pools.
+#[derive(Clone, Debug)]
+pub struct PoolSizes(pub Vec<PoolSize>);
+
+fn whole(text: &str) -> Option<u32> {
+    whole_number(text)?.try_into().ok()
+}
+
+fn positive(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|n: &f64| *n > 0.0 && n.is_finite())
+}
+
+fn pool_size(text: &str) -> Option<PoolSize> {
+    match text.trim() {
+        "unlimited" => Some(PoolSize::Unlimited),
+        text => whole(text).map(PoolSize::Connections).or_else(|| libraries::named(text).map(PoolSize::DefaultOf)),
+    }
+}
+
+const POOL_SIZE: &str =
+    "a whole number, `unlimited`, or the name of a pool that is left at its default, such as `hikari`";
+
+scalar!(u32, "a whole number from 0 to 4294967295", { "type": "integer", "minimum": 0 }, whole);
+scalar!(Positive, "a number above 0", { "type": "number", "exclusiveMinimum": 0 }, |text| positive(text).map(Self));
+scalar!(Fraction, "a number above 0 and at most 1", { "type": "number", "exclusiveMinimum": 0, "maximum": 1 }, |text| {
+    positive(text).filter(|n| *n <= 1.0).map(Self)
+});
+scalar!(String, "a name, without spaces or `@`", { "type": "string" }, |text| {
+    (!text.is_empty() && !text.contains([' ', '@'])).then(|| text.to_owned())
+});
+scalar!(Sensitive, "text", { "type": "string" }, |text| Some(Self(text.to_owned())));
+scalar!(
+    Surge,
+    "a number of pods, such as 2, or a percentage, such as 25%",
+    { "type": ["integer", "string"], "minimum": 0, "pattern": "^[0-9]+%?$" },
+    |text| text.parse().ok()
+);
+scalar!(LimitMode, "`leases` or `quotas`", { "enum": ["leases", "quotas"] }, |text| match text {
+    "leases" => Some(Self::Leases),
+    "quotas" => Some(Self::Quotas),
+    _ => None,
+});
+scalar!(LimitUnit, "`transactions` or `connections`", { "enum": ["transactions", "connections"] }, |text| match text {
+    "transactions" => Some(Self::Transactions),
+    "connections" => Some(Self::Connections),
+    _ => None,
+});
+scalar!(PoolSize, POOL_SIZE, { "type": ["integer", "string"], "minimum": 0 }, pool_size);
+scalar!(PoolSizes, POOL_SIZE, { "type": ["integer", "string"], "minimum": 0 }, |text| {
+    text.split(',').map(pool_size).collect::<Option<_>>().map(Self)
+});
+
+impl Setting for bool {
+    fn read(node: &Node, key: &str) -> Result<Self> {
+        node.as_bool().ok_or_else(|| must_be(node, key, "true or false"))
+    }
+
+    fn schema() -> Json {
+        json!({ "type": "boolean" })
+    }
+}
+
+/// A number, which is the maximum, or `{ min, max }`.
+#[derive(Clone, Debug)]
+pub struct Replicas(pub ReplicaRange);
+
+impl Setting for Replicas {
+    fn read(node: &Node, key: &str) -> Result<Self> {
+        if !node.is_map() {
+            let max = Given { value: u32::read(node, key)?, source: node.source.clone() };
+            return Ok(Self(ReplicaRange { min: None, max: Some(max) }));
+        }
+        match ReplicaRange::read(node, key)? {
+            ReplicaRange { min: Some(min), max: Some(max) } if min.value > max.value => {
+                Err(must_be(node, "min", "no more than `max`"))
+            }
+            range => Ok(Self(range)),
+        }
+    }
+
+    fn schema() -> Json {
+        json!({ "oneOf": [u32::schema(), ReplicaRange::schema()] })
+    }
+}

@@ -1,0 +1,24 @@
+use pgheadroom_budget::Source;
+
+/// Input that cannot be used. It points at a line but never quotes one, since any line may hold a password.
+#[derive(Debug, thiserror::Error)]
+#[error("{at}: {message}")]
+pub struct Error {
+    pub at: Source,
+    pub message: String,
+}
+
+impl Error {
+    pub(crate) fn new(at: &Source, message: impl Into<String>) -> Self {
+        Self { at: at.clone(), message: message.into() }
+    }
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// " Did you mean …?", or nothing if no candidate is close.
+pub(crate) fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(typed, candidate), candidate));
+    let best = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    best.map(|(_, candidate)| format!(" Did you mean `{candidate}`?")).unwrap_or_default()
+}

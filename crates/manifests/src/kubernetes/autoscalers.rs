@@ -1,0 +1,123 @@
+//! HPAs and KEDA's ScaledObjects: the maximum that they allow, and triggers that mislead.
+
+use std::collections::BTreeMap;
+
+use pgheadroom_budget::{Code, Fact, Finding, Scale, Severity, Source};
+
+use super::objects::{Kind, Object};
+use super::scale::KEDA_DEFAULT_MAX;
+use crate::error::{Error, Result};
+use crate::syntax::pairs::flatten;
+use crate::syntax::yaml::Node;
+use crate::workload::Name;
+
+struct Autoscaler {
+    max: Fact,
+    setting: &'static str,
+    min: Option<u64>,
+    source: Source,
+    used: bool,
+}
+
+/// By their targets' kinds and names.
+pub(super) struct Autoscalers(BTreeMap<(Name, String), Autoscaler>);
+
+impl Autoscalers {
+    pub(super) fn new(objects: &[Object], findings: &mut Vec<Finding>) -> Result<Self> {
+        let mut all: BTreeMap<_, Autoscaler> = BTreeMap::new();
+        for object in objects.iter().filter(|object| matches!(object.kind, Kind::Hpa | Kind::ScaledObject)) {
+            let node = &object.node;
+            let missing = |key: &str| {
+                Error::new(&node.source, format!("{} {} has no {key}", object.kind_name(), object.name.id()))
+            };
+            let target = object
+                .name
+                .sibling(node.str("spec.scaleTargetRef.name").ok_or_else(|| missing("scaleTargetRef.name"))?);
+            let (setting, max, min) = if object.kind == Kind::Hpa {
+                let max = node.count("spec.maxReplicas")?.ok_or_else(|| missing("maxReplicas"))?;
+                ("maxReplicas", max, node.count("spec.minReplicas")?)
+            } else {
+                let default = || Fact::assumed(KEDA_DEFAULT_MAX, &node.source, "KEDA's default maxReplicaCount");
+                findings.extend(trigger_warnings(object, &target.id()));
+                (
+                    "maxReplicaCount",
+                    node.count("spec.maxReplicaCount")?.unwrap_or_else(default),
+                    node.count("spec.minReplicaCount")?,
+                )
+            };
+            let min = Some(min.and_then(|min| min.count.exact()).unwrap_or(1));
+            let autoscaler = Autoscaler { max, setting, min, source: node.source.clone(), used: false };
+            let key = (target, node.str("spec.scaleTargetRef.kind").unwrap_or("Deployment").to_owned());
+            // Of two on one target either may win; KEDA's own HPA gives way to its ScaledObject.
+            let rank = |autoscaler: &Autoscaler| (autoscaler.max.count.most(), autoscaler.setting != "maxReplicas");
+            if all.get(&key).is_none_or(|other| rank(other) < rank(&autoscaler)) {
+                all.insert(key, autoscaler);
+            }
+        }
+        Ok(Self(all))
+    }
+
+    pub(super) fn apply(&mut self, object: &Object, scale: &mut Scale) {
+        if let Some(autoscaler) = self.0.get_mut(&(object.name.clone(), object.kind_name().to_owned())) {
+            autoscaler.used = true;
+            (scale.max, scale.setting, scale.min) = (autoscaler.max.clone(), autoscaler.setting, autoscaler.min);
+        }
+    }
+
+    pub(super) fn unused(self) -> impl Iterator<Item = Finding> {
+        self.0.into_iter().filter(|(_, autoscaler)| !autoscaler.used).map(|((target, kind), autoscaler)| {
+            let message =
+                format!("An autoscaler targets {kind} {}, which is not in the input and is not counted.", target.id());
+            Finding::new(Severity::Warning, Code::MissingTarget, &target.id(), &autoscaler.source, message)
+        })
+    }
+}
+
+fn trigger_warnings(object: &Object, id: &str) -> Vec<Finding> {
+    let triggers = object.node.items("spec.triggers");
+    let mut findings = Vec::new();
+    // With a formula, the triggers' own metric types are not used.
+    let formula = object.node.get("spec.advanced.scalingModifiers.formula").is_some();
+    for trigger in triggers
+        .iter()
+        .filter(|trigger| !formula && trigger.str("metricType").is_none_or(|kind| kind == "AverageValue"))
+    {
+        if let Some(query) = trigger.get("metadata.query").filter(|query| query.as_str().is_some_and(is_average)) {
+            let message = format!(
+                "{id}: this query is an average per pod, but AverageValue divides it by the pods again, so a saturated service is scaled down."
+            );
+            let finding = Finding::new(Severity::Warning, Code::AverageAsTotal, id, &query.source, message);
+            findings.push(finding.advise("Query the total, with `sum`."));
+        }
+    }
+    let resource = triggers.iter().find(|trigger| matches!(trigger.str("type"), Some("cpu" | "memory")));
+    if let Some(trigger) = resource.filter(|_| triggers.iter().any(is_gate)) {
+        let kind = if trigger.str("type") == Some("cpu") { "CPU" } else { "memory" };
+        let message = format!(
+            "{id}: the HPA follows its largest request, so this {kind} trigger adds pods while the database gate is closed."
+        );
+        let finding = Finding::new(Severity::Warning, Code::CpuBypassesGate, id, &trigger.source, message);
+        findings.push(finding.advise("Remove it, or fold it into the gated query."));
+    }
+    findings
+}
+
+/// Whether a PromQL query gives a figure for one pod.
+fn is_average(query: &str) -> bool {
+    let averaged = regex!(
+        r"^[\s(]*(?:(?:clamp_m..|round|ceil|scalar|m.._over_time)[\s(]+)*(?:avg\b|[\w:]*(?:per_pod|:avg|_avg\b))"
+    );
+    let divided = regex!(r"/[\s(]*(?:scalar[\s(]+)?(?:count\b|(?:(?:sum|max)[\s(]+)?kube_\w+_replicas)");
+    let multiplied_back = regex!(
+        r"\*[\s(]*(?:on\s*\([^)]*\)[\s(]*)?(?:scalar[\s(]+)?(?:count\b|(?:(?:sum|max)[\s(]+)?kube_\w+_replicas)"
+    );
+    (averaged.is_match(query) || divided.is_match(query)) && !multiplied_back.is_match(query)
+}
+
+/// Whether a trigger looks at the state of the database, as opposed to a queue kept in it.
+fn is_gate(trigger: &Node) -> bool {
+    let mentions = regex!(
+        r"(?i)pgheadroom|headroom|pg_stat_activity|numbackends|pg_settings_max_conn|cnpg_backends|(\b|_)gated?(\b|_)|\b(db|pg|postgres|database)[_:]\w*(active|running|busy|saturat)"
+    );
+    flatten(trigger).iter().any(|(_, value)| mentions.is_match(&value.text))
+}

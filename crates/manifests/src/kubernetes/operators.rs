@@ -1,0 +1,148 @@
+//! Servers and poolers that CloudNativePG and Zalando's operator run.
+
+use pgheadroom_budget::{Count, Fact, Scale};
+
+use super::autoscalers::Autoscalers;
+use super::data::{Entries, Store};
+use super::objects::{Kind, Object};
+use super::{pod, scale};
+use crate::error::Result;
+use crate::inventory::Inventory;
+use crate::postgres::pgbouncer::{Entry, Ini};
+use crate::postgres::{Parameters, PoolerDraft, ServerDraft};
+use crate::syntax::address::Address;
+use crate::syntax::yaml::Node;
+use crate::value::Value;
+use crate::workload::Name;
+
+pub(super) fn read(
+    objects: &[Object],
+    store: &mut Store,
+    autoscalers: &mut Autoscalers,
+    inventory: &mut Inventory,
+) -> Result<()> {
+    for object in objects {
+        match object.kind {
+            Kind::CnpgCluster => cnpg_cluster(object, store, inventory)?,
+            Kind::CnpgPooler => inventory.poolers.push(cnpg_pooler(object, autoscalers)?),
+            Kind::Zalando => zalando(object, inventory)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn parameters(node: &Node, path: &str) -> Result<Parameters> {
+    let entries = node.map(path)?.map(Node::as_entries).unwrap_or_default();
+    Ok(entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.as_value()?))).collect())
+}
+
+/// Adds a cluster's primary, and its replicas as a server of their own.
+fn cluster(
+    object: &Object,
+    mut primary: ServerDraft,
+    instances: Option<Fact>,
+    suffix: &str,
+    inventory: &mut Inventory,
+) {
+    primary.server.vcpus = pod::cpus(object.node.get("spec.resources"));
+    let name = suffixed(&object.name, suffix);
+    let mut replicas = ServerDraft { hosts: vec![name.clone()], name, replica: true, ..primary.clone() };
+    replicas.server.instances =
+        instances.and_then(|instances| instances.count.exact()).unwrap_or(1).saturating_sub(1).max(1);
+    inventory.servers.extend([primary, replicas]);
+}
+
+fn suffixed(name: &Name, suffix: &str) -> Name {
+    name.sibling(&format!("{}{suffix}", name.name))
+}
+
+/// Settings that pass every database on to `host`.
+fn forwarding(host: &str, settings: Parameters, at: &Node) -> Ini {
+    let entry = Entry::new("*", Address::of_host(host));
+    Ini { settings, databases: vec![entry], ..Ini::new(&at.source) }
+}
+
+fn cnpg_cluster(object: &Object, store: &mut Store, inventory: &mut Inventory) -> Result<()> {
+    let (node, name) = (&object.node, &object.name);
+    let default = Fact::assumed(100, &node.source, "PostgreSQL's default");
+    let mut primary = ServerDraft::new(name.clone(), &parameters(node, "spec.postgresql.parameters")?, default)?;
+    // `-r` reaches any instance, so at worst the primary.
+    primary.hosts = vec![suffixed(name, "-rw"), suffixed(name, "-r")];
+    cluster(object, primary, node.count("spec.instances")?, "-ro", inventory);
+
+    // The operator makes this Secret, so it is in no manifest, but what it holds is known.
+    let secret = suffixed(name, "-app");
+    if !store.contains(Kind::Secret, &secret) {
+        let database = node.str("spec.bootstrap.initdb.database").unwrap_or("app");
+        let user = node.str("spec.bootstrap.initdb.owner").unwrap_or(database);
+        let host = format!("{}-rw", name.name);
+        let uri = format!("postgresql://{user}@{host}.{}/{database}", name.namespace);
+        let jdbc = format!("jdbc:{uri}");
+        let keys = [("host", &*host), ("port", "5432"), ("dbname", database), ("user", user), ("username", user)];
+        let uris = [("uri", &*uri), ("fqdn-uri", &uri), ("jdbc-uri", &jdbc), ("fqdn-jdbc-uri", &jdbc)];
+        let entry = |(key, text): (&str, &str)| Some((key.into(), Node::scalar(text, &node.source).as_text(key)?));
+        let entries: Entries = keys.into_iter().chain(uris).filter_map(entry).collect();
+        store.insert(Kind::Secret, Some(name.namespace.clone()), &secret.name, entries, &node.source, false);
+    }
+    Ok(())
+}
+
+fn cnpg_pooler(object: &Object, autoscalers: &mut Autoscalers) -> Result<PoolerDraft> {
+    let node = &object.node;
+    let instances =
+        node.count("spec.instances")?.unwrap_or_else(|| Fact::assumed(1, &node.source, "CloudNativePG's default"));
+    let mut scale =
+        Scale { setting: "instances", ..scale::with_strategy(instances, node.map("spec.deploymentStrategy")?)? };
+    autoscalers.apply(object, &mut scale);
+    let host =
+        format!("{}-{}", node.str("spec.cluster.name").unwrap_or_default(), node.str("spec.type").unwrap_or("rw"));
+    forwarding(&host, parameters(node, "spec.pgbouncer.parameters")?, node).draft(object.name.clone(), scale)
+}
+
+fn zalando(object: &Object, inventory: &mut Inventory) -> Result<()> {
+    let (node, name) = (&object.node, &object.name);
+    let default = Fact::unknown(0, &node.source, "Spilo derives it from the memory that it finds");
+    let mut primary = ServerDraft::new(name.clone(), &parameters(node, "spec.postgresql.parameters")?, default)?;
+    primary.hosts = vec![name.clone()];
+    cluster(object, primary, node.count("spec.numberOfInstances")?, "-repl", inventory);
+
+    let configured = node.get("spec.connectionPooler").is_some();
+    let on_primary = node.get("spec.enableConnectionPooler").and_then(Node::as_bool).unwrap_or(configured);
+    for (enabled, suffix) in [(on_primary, ""), (node.is_true("spec.enableReplicaConnectionPooler"), "-repl")] {
+        if enabled {
+            inventory.poolers.push(zalando_pooler(object, suffix)?);
+        }
+    }
+    Ok(())
+}
+
+fn zalando_pooler(object: &Object, suffix: &str) -> Result<PoolerDraft> {
+    let node = &object.node;
+    let at = node.get("spec.connectionPooler").or(node.get("spec.enableConnectionPooler")).unwrap_or(node);
+    let default = |n| Fact::assumed(n, &at.source, "the operator's default");
+    let instances = node.count("spec.connectionPooler.numberOfInstances")?.unwrap_or_else(|| default(2));
+    let instances = instances.clone().with(instances.count.max(Count::ONE));
+    let total = node.count("spec.connectionPooler.maxDBConnections")?;
+
+    // The operator divides the total among the instances, and derives the pools from that.
+    let cap = total.as_ref().and_then(|total| total.count.exact()).unwrap_or(60) / instances.count.exact().unwrap_or(1);
+    let source = total.as_ref().map_or(&at.source, |total| &total.source);
+    let derived = [
+        ("max_db_connections", cap),
+        ("default_pool_size", cap / 2),
+        ("reserve_pool_size", cap / 4),
+        ("max_client_conn", 10_000),
+    ];
+    let settings = derived
+        .map(|(key, n)| (key.to_owned(), Value { assumed: total.is_none(), ..Value::new(n.to_string(), source) }));
+
+    let scale = Scale { setting: "numberOfInstances", ..Scale::rolling(instances) };
+    let ini = forwarding(&format!("{}{suffix}", object.name.name), settings.into(), at);
+    let mut draft = ini.draft(suffixed(&object.name, &format!("-pooler{suffix}")), scale)?;
+    let databases = node.entries("spec.databases").len() + node.entries("spec.preparedDatabases").len();
+    if databases > 0 {
+        draft.pooler.databases = Fact::assumed(databases as u64, &node.source, "the cluster's databases");
+    }
+    Ok(draft)
+}

@@ -1,0 +1,155 @@
+//! A pod template's containers, with their variables and mounted files filled in.
+
+use pgheadroom_budget::{Finding, Source};
+
+use super::data::{Entries, Store};
+use super::objects::{Kind, Object};
+use crate::error::{Error, Result};
+use crate::syntax::expand::{Syntax, expand};
+use crate::syntax::shell;
+use crate::syntax::yaml::Node;
+use crate::value::{Text, Value, unread};
+use crate::workload::{Container, Env, Name, Unread};
+
+pub(super) fn containers(
+    object: &Object,
+    template: &Node,
+    store: &Store,
+    findings: &mut Vec<Finding>,
+) -> Result<Vec<Container>> {
+    // Other init containers have ended before the pod's own pools open.
+    let sidecars =
+        template.list("spec.initContainers")?.iter().filter(|init| init.str("restartPolicy") == Some("Always"));
+    let mut reader = Reader { name: &object.name, template, store, findings };
+    template.list("spec.containers")?.iter().chain(sidecars).map(|node| reader.container(node)).collect()
+}
+
+/// CPU cores from `2`, `0.5` or `500m`.
+pub(super) fn cpus(resources: Option<&Node>) -> Option<(f64, Source)> {
+    let node = resources?.get("limits.cpu")?;
+    let text = node.as_str()?.trim();
+    let cores = text.strip_suffix('m').map_or(text.parse(), |millis| millis.parse().map(|millis: f64| millis / 1000.0));
+    cores.ok().filter(|cores| *cores > 0.0 && cores.is_finite()).map(|cores| (cores, node.source.clone()))
+}
+
+struct Reader<'a> {
+    name: &'a Name,
+    template: &'a Node,
+    store: &'a Store,
+    findings: &'a mut Vec<Finding>,
+}
+
+impl<'a> Reader<'a> {
+    fn container(&mut self, node: &Node) -> Result<Container> {
+        if !node.is_map() {
+            return Err(Error::new(&node.source, "a container must be a mapping"));
+        }
+        let mut container = Container::new(node.str("name").unwrap_or_default(), &node.source);
+        container.image = node.str("image").unwrap_or_default().to_owned();
+        container.cpus = cpus(node.get("resources"));
+        container.env = self.env(node)?;
+        let mut lookup = |name: &str| container.env.vars.get(name).cloned();
+        let words = node.list("command")?.iter().chain(node.list("args")?).filter_map(Node::as_value);
+        let words = words.map(|word| expand(&word, Syntax::Kubernetes, &mut lookup)).collect();
+        container.command = shell::open_scripts(words, &mut lookup);
+        for mount in node.list("volumeMounts")? {
+            self.mount(mount, &mut container);
+        }
+        let injected = self.template.entries("metadata.annotations").into_iter().filter_map(|(key, node)| {
+            let secret = key.strip_prefix("vault.hashicorp.com/agent-inject-secret-")?;
+            Some(Unread { what: format!("Vault secret {secret}"), secret: true, source: node.source.clone() })
+        });
+        container.unread_mounts.extend(injected);
+        Ok(container)
+    }
+
+    /// The ConfigMap or Secret that `reference` names, or else what to call it.
+    fn follow(&mut self, kind: Kind, reference: &Node) -> Result<&'a Entries, Unread> {
+        let name = reference.str("name").or(reference.str("secretName")).unwrap_or_default();
+        self.store.get(kind, &self.name.sibling(name), self.findings).ok_or_else(|| Unread {
+            what: format!("{kind:?} {name}"),
+            secret: kind == Kind::Secret,
+            source: reference.source.clone(),
+        })
+    }
+
+    fn env(&mut self, container: &Node) -> Result<Env> {
+        let mut env = Env::default();
+        let value_of = |text: &Text| Value::new(text.content.clone(), &text.start);
+        for from in container.list("envFrom")? {
+            let Some((kind, reference)) = either(from, "configMapRef", "secretRef") else { continue };
+            let prefix = from.str("prefix").unwrap_or_default();
+            match self.follow(kind, reference) {
+                Ok(entries) => env.vars.extend(entries.iter().map(|(key, text)| {
+                    (if prefix.is_empty() { key.clone() } else { format!("{prefix}{key}").into() }, value_of(text))
+                })),
+                Err(unread) => env.unread.push(unread),
+            }
+        }
+        for var in container.list("env")? {
+            let name = var.str("name").ok_or_else(|| Error::new(&var.source, "an entry of `env` must have a name"))?;
+            let value = match (var.get("value").and_then(Node::as_value), var.get("valueFrom")) {
+                (_, Some(from)) if from.str("fieldRef.fieldPath") == Some("metadata.namespace") => {
+                    Value::new(self.name.namespace.clone(), &var.source)
+                }
+                (_, Some(from)) => {
+                    let (kind, reference) =
+                        either(from, "configMapKeyRef", "secretKeyRef").unwrap_or((Kind::ConfigMap, from));
+                    let key = reference.str("key").unwrap_or(name);
+                    match self.follow(kind, reference).map(|entries| entries.get(key)) {
+                        Ok(Some(text)) => value_of(text),
+                        Ok(None) if reference.is_true("optional") => continue,
+                        _ => {
+                            let place =
+                                format!("{} {} {key}", self.name.namespace, reference.str("name").unwrap_or_default());
+                            Value::new(unread(&place), &var.source)
+                        }
+                    }
+                }
+                (Some(value), None) => expand(&value, Syntax::Kubernetes, &mut |name| {
+                    let hidden = !env.unread.is_empty();
+                    env.vars.get(name).cloned().or_else(|| hidden.then(|| value.with_text(&unread(name))))
+                }),
+                (None, None) => Value::new("", &var.source),
+            };
+            env.vars.insert(name.into(), value);
+        }
+        Ok(env)
+    }
+
+    fn mount(&mut self, mount: &Node, container: &mut Container) {
+        let at = mount.str("mountPath").unwrap_or_default().trim_end_matches('/');
+        container.mount_paths.push(at.to_owned());
+        let volumes = self.template.items("spec.volumes");
+        let Some(volume) = volumes.iter().find(|volume| volume.str("name") == mount.str("name")) else { return };
+        if let Some(class) = volume.str("csi.volumeAttributes.secretProviderClass") {
+            let what = format!("SecretProviderClass {class}");
+            container.unread_mounts.push(Unread { what, secret: true, source: volume.source.clone() });
+        }
+        let parts = std::iter::once(volume).chain(volume.items("projected.sources"));
+        for (kind, reference) in parts.filter_map(|part| either(part, "configMap", "secret")) {
+            let entries = match self.follow(kind, reference) {
+                Ok(entries) => entries,
+                Err(unread) => {
+                    container.unread_mounts.push(Unread { what: format!("{} at {at}", unread.what), ..unread });
+                    continue;
+                }
+            };
+            let items = reference.items("items");
+            for (key, text) in entries {
+                let renamed = items.iter().find(|item| item.str("key") == Some(key)).and_then(|item| item.str("path"));
+                let Some(path) = renamed.or(items.is_empty().then_some(key)) else { continue };
+                let name = match mount.str("subPath") {
+                    Some(only) if only == path => at.to_owned(),
+                    Some(_) => continue,
+                    None => format!("{at}/{path}"),
+                };
+                container.files.push(Text { name, ..text.clone() });
+            }
+        }
+    }
+}
+
+fn either<'a>(node: &'a Node, config_map: &str, secret: &str) -> Option<(Kind, &'a Node)> {
+    node.get(config_map).map(|found| (Kind::ConfigMap, found)).or(node.get(secret).map(|found| (Kind::Secret, found)))
+}

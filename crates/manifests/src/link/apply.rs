@@ -1,0 +1,299 @@
+//! Applies what the user says, in annotations, the configuration and `--set`, in that order.
+
+use pgheadroom_budget::{
+    Code, Count, Fact, Finding, Instances, Origin, Scale, Service, Severity, Source, Surge, Update,
+};
+
+use super::names::Index;
+use super::{Client, ClientPool, Draft, global};
+use crate::config::{
+    Config, Given, Overrides, PoolSize, PoolerConfig, Replicas, ServerConfig, ServiceConfig, Set, each,
+};
+use crate::error::{Error, Result, did_you_mean};
+use crate::inventory::Inventory;
+use crate::postgres::ServerDraft;
+use crate::postgres::pgbouncer::Ini;
+use crate::syntax::address::{self, Address};
+use crate::workload::{DEFAULT_NAMESPACE, Name, Workload};
+
+/// What waits for the servers and poolers to be known.
+pub(super) struct Pending<'a> {
+    config: &'a Config,
+    /// Each with whether a workload has taken it already.
+    sets: Vec<(&'a Set, bool)>,
+    servers: Vec<(usize, &'a ServerConfig)>,
+    poolers: Vec<(usize, &'a PoolerConfig)>,
+    service_names: Vec<String>,
+}
+
+pub(super) fn to_workloads<'a>(
+    inventory: &mut Inventory,
+    config: &'a Config,
+    overrides: &'a Overrides,
+) -> Result<Pending<'a>> {
+    let workloads = &mut inventory.workloads;
+    let mut index = Index::new(workloads.iter().map(|workload| &workload.name));
+    for (name, service) in each(&config.services) {
+        let namespace = service.value.namespace.as_ref().map(|namespace| &*namespace.value);
+        let (namespace, name) =
+            name.split_once('/').map_or((namespace, &**name), |(namespace, name)| (Some(namespace), name));
+        let full = Name::new(namespace.unwrap_or(DEFAULT_NAMESPACE), name);
+        let mut found = index.find(&namespace.map_or(name.to_owned(), |_| full.id()), &service.source)?;
+        if found.is_none() && namespace.is_some() {
+            // Its manifest leaves the namespace to whoever installs it.
+            found = index.find(&Name::new(DEFAULT_NAMESPACE, name).id(), &service.source)?;
+        }
+        let at = found.unwrap_or_else(|| {
+            index.add(workloads.len(), &full, &full.id());
+            workloads.push(Workload { declared: true, ..Workload::bare(full, &service.source) });
+            workloads.len() - 1
+        });
+        workloads[at].config.override_with(&service.value);
+    }
+    let mut sets = Vec::new();
+    for set in &overrides.sets {
+        let mut taken = false;
+        if ServiceConfig::KEYS.contains(&&*set.key) {
+            let mut given = ServiceConfig::default();
+            given.set(&set.key, &set.value)?;
+            let found = index.find(&set.name, &set.value.source)?;
+            taken = found.is_some();
+            match found {
+                Some(at) => workloads[at].config.override_with(&given),
+                None => {
+                    let name = Name::new(DEFAULT_NAMESPACE, set.name.trim_start_matches("default/"));
+                    inventory.late_config.entry(name).or_default().override_with(&given);
+                }
+            }
+        }
+        sets.push((set, taken));
+    }
+    for workload in workloads {
+        scale(&mut workload.scale, &workload.config.replicas, &workload.config.surge);
+    }
+    let service_names = if sets.is_empty() { Vec::new() } else { index.names().map(str::to_owned).collect() };
+    Ok(Pending { config, sets, servers: Vec::new(), poolers: Vec::new(), service_names })
+}
+
+pub(super) fn scale(scale: &mut Scale, replicas: &Option<Given<Replicas>>, surge: &Option<Given<Surge>>) {
+    if let Some(Given { value: Replicas(range), .. }) = replicas {
+        scale.max = range.max.as_ref().map_or(scale.max.clone(), |max| max.fact("replicas"));
+        scale.min = range.min.as_ref().map(|min| min.value.into()).or(scale.min);
+    }
+    if let Some(surge) = surge {
+        (scale.update, scale.update_origin) = (Update::Overlap(surge.value), Origin::read(&surge.source, "surge"));
+    }
+}
+
+fn size_fact(size: PoolSize, at: &Source, threads: Option<&Fact>) -> Fact {
+    match size {
+        PoolSize::Connections(n) => Fact::read(n.into(), at, "pool"),
+        PoolSize::Unlimited => Fact::read(0, at, "pool").with(Count::UNBOUNDED),
+        PoolSize::DefaultOf(library) => {
+            let fact = library.default_size(at, threads);
+            let total = fact.count + Count::exactly(library.default_overflow);
+            fact.with(total)
+        }
+    }
+}
+
+/// Everything but a single `pool`, which waits until it is known where the pools lead.
+pub(super) fn to_client(client: &mut Client) {
+    let (config, pools) = (&client.workload.config, &mut client.pools);
+    let main = pools[0].container;
+    for pool in pools.iter_mut() {
+        let concurrency = &mut pool.concurrency;
+        if let Some(processes) =
+            config.processes.as_ref().filter(|_| pool.container == main || concurrency.processes.is_unknown())
+        {
+            concurrency.processes = processes.fact("processes");
+        }
+        if let Some(threads) = config.threads.as_ref().filter(|_| pool.container == main) {
+            concurrency.threads = Some(threads.fact("threads"));
+        }
+    }
+    pools[0].server.clone_from(&config.server);
+
+    let resize = |pools: &mut Vec<ClientPool>, at: usize, size: Option<(PoolSize, &Source)>| {
+        if at == pools.len() {
+            let mut further = pools[0].clone();
+            further.found.name = format!("pool {}", at + 1);
+            pools.push(further);
+        }
+        let pool = &mut pools[at];
+        if let Some((size, source)) = size {
+            pool.found.size = size_fact(size, source, pool.concurrency.threads.as_ref());
+            (pool.found.overflow, pool.found.follows_main) = (None, false);
+        }
+    };
+    if let Some(list) = config.pools.as_ref().filter(|list| !list.value.is_empty()) {
+        pools.truncate(list.value.len());
+        for (at, entry) in list.value.iter().enumerate() {
+            resize(pools, at, entry.size.as_ref().map(|size| (size.value, &size.source)));
+            pools[at].server = entry.server.clone().or(config.server.clone());
+        }
+    }
+    if let Some(sizes) = config.pool.as_ref().filter(|sizes| sizes.value.0.len() > 1) {
+        sizes.value.0.iter().enumerate().for_each(|(at, size)| resize(pools, at, Some((*size, &sizes.source))));
+    }
+}
+
+/// A single `pool`, which means just what a fix means by it.
+pub(super) fn pool_size(service: &mut Service, config: &ServiceConfig) {
+    let Some((given, &[size])) = config.pool.as_ref().map(|given| (given, &given.value.0[..])) else { return };
+    let size = size_fact(size, &given.source, service.pools[0].threads.as_ref());
+    let resized: Vec<_> =
+        (0..service.pools.len()).map(|at| (service.is_main(at) && at > 0, service.resized(at, size.count))).collect();
+    let pools = std::mem::take(&mut service.pools).into_iter().zip(resized).enumerate();
+    service.pools = (pools.filter(|(_, (_, (merged, _)))| !merged))
+        .map(|(at, (mut pool, (_, resized)))| {
+            if resized.is_some() || pool.size.is_unknown() {
+                (pool.size, pool.overflow) = (if at == 0 { size.clone() } else { size.clone().doubted() }, None);
+                pool.follows_main = at > 0;
+            }
+            pool
+        })
+        .collect();
+}
+
+/// Matches the configuration's servers and poolers to those of the input, or adds them, so that hosts can lead to them.
+pub(super) fn declare(draft: &mut Draft, pending: &mut Pending<'_>) -> Result<()> {
+    let hosts_of = |name: &str, listed: &Option<Given<Vec<String>>>, in_url: Option<Address>| -> Vec<Name> {
+        let listed = listed.iter().flat_map(|hosts| &hosts.value).map(|host| Address::of_host(host));
+        let addresses = listed.chain(in_url.filter(|address| !address.is_local())).chain([Address::of_host(name)]);
+        addresses.filter_map(|address| Some(super::hosts::declared(&address.host?, address.port))).collect()
+    };
+    let index = Index::new(draft.servers.iter().map(|server| &server.name));
+    let declared = each(&pending.config.servers);
+    draft.servers_are_listed = !declared.is_empty();
+    for (name, server) in declared {
+        // One `postgresql.conf` and one server in the configuration are two views of the same thing.
+        let only_file =
+            draft.loose_servers.first().copied().filter(|_| declared.len() == 1 && draft.loose_servers.len() == 1);
+        let at = index.find(name, &server.source)?.or(only_file).unwrap_or_else(|| {
+            let limit = Fact::unknown(0, &server.source, "the configuration does not give it");
+            draft.loose_servers.push(draft.servers.len());
+            draft.add_server(ServerDraft::with_limit(global(name), limit))
+        });
+        if Some(at) == only_file {
+            draft.servers[at].name = global(name);
+        }
+        let in_url = server.value.url.as_ref().and_then(|url| Some(address::parse(&url.value.0)?.address));
+        draft.hosts.add(&hosts_of(name, &server.value.hosts, in_url), |listeners| listeners.server = Some(at));
+        pending.servers.push((at, &server.value));
+    }
+    let index = Index::new(draft.poolers.iter().map(|pooler| &pooler.name));
+    for (name, pooler) in each(&pending.config.poolers) {
+        let at = match index.find(name, &pooler.source)? {
+            Some(at) => at,
+            None => {
+                let one = Scale::rolling(Fact::assumed(1, &pooler.source, "the configuration does not give it"));
+                draft.add_pooler(
+                    Ini::opaque(&pooler.source, "the configuration does not give it").draft(global(name), one)?,
+                )
+            }
+        };
+        draft.hosts.add(&hosts_of(name, &pooler.value.hosts, None), |listeners| listeners.pooler = Some(at));
+        draft.poolers[at].server = pooler.value.server.clone().or(draft.poolers[at].server.take());
+        pending.poolers.push((at, &pooler.value));
+    }
+    // A pooler that is known only by its host does not exist yet, so this is kept by name.
+    for (set, _) in pending.sets.iter().filter(|(set, _)| set.key == "server") {
+        let mut given = PoolerConfig::default();
+        given.set(&set.key, &set.value)?;
+        draft.pooler_servers.extend(given.server.map(|server| (set.name.clone(), server)));
+    }
+    Ok(())
+}
+
+pub(super) fn to_servers_and_poolers(draft: &mut Draft, pending: Pending<'_>, overrides: &Overrides) -> Result<()> {
+    for (at, config) in pending.servers {
+        to_server(&mut draft.servers[at], config);
+        if draft.loose_servers.contains(&at) && draft.servers.len() > 1 {
+            let (name, source) = (&draft.servers[at].name.name, &draft.servers[at].server.max_connections.source);
+            let message = format!("{name}: nothing in the input connects to this server of the configuration.");
+            let advice = "If something should, list its host under `hosts`, or give the service a `server`.";
+            draft
+                .findings
+                .push(Finding::new(Severity::Warning, Code::MissingTarget, name, source, message).advise(advice));
+        }
+    }
+    pending.poolers.into_iter().for_each(|(at, config)| to_pooler(draft, at, config));
+    if let Some(limit) = overrides.max_connections {
+        let limit = Fact::read(limit.into(), &Source::named("--max-connections"), "max_connections");
+        draft.servers.iter_mut().for_each(|server| server.server.max_connections = limit.clone());
+    }
+
+    let servers = Index::new(draft.servers.iter().map(|server| &server.name));
+    let poolers = Index::new(draft.poolers.iter().map(|pooler| &pooler.name));
+    let late = Index::new(draft.clients.iter().map(|client| &client.workload.name));
+    for (set, taken) in pending.sets {
+        let (name, key, source) = (&*set.name, &*set.key, &set.value.source);
+        let among =
+            |keys: &[&str], index: &Index| if keys.contains(&key) { index.find(name, source) } else { Ok(None) };
+        if let Some(at) = among(ServerConfig::KEYS, &servers)? {
+            let mut config = ServerConfig::default();
+            config.set(key, &set.value)?;
+            to_server(&mut draft.servers[at], &config);
+        } else if let Some(at) = among(PoolerConfig::KEYS, &poolers)? {
+            let mut config = PoolerConfig::default();
+            config.set(key, &set.value)?;
+            to_pooler(draft, at, &config);
+        } else if !taken && among(ServiceConfig::KEYS, &late)?.is_none() {
+            let kinds =
+                [(ServiceConfig::KEYS, "service"), (ServerConfig::KEYS, "server"), (PoolerConfig::KEYS, "pooler")];
+            let kinds: Vec<&str> =
+                kinds.iter().filter(|(keys, _)| keys.contains(&key)).map(|(_, kind)| *kind).collect();
+            let names = pending
+                .service_names
+                .iter()
+                .map(String::as_str)
+                .chain(servers.names())
+                .chain(poolers.names())
+                .chain(late.names());
+            let hint = did_you_mean(name, names.filter(|other| *other != name));
+            return Err(Error::new(source, format!("the input has no {} named `{name}`.{hint}", kinds.join(" or "))));
+        }
+    }
+    Ok(())
+}
+
+fn put(fact: &mut Fact, given: &Option<Given<u32>>, key: &'static str) {
+    if let Some(given) = given {
+        *fact = given.fact(key);
+    }
+}
+
+fn put_some(fact: &mut Option<Fact>, given: &Option<Given<u32>>, key: &'static str) {
+    if let Some(given) = given {
+        *fact = Some(given.fact(key)).filter(|fact| fact.count != Count::ZERO);
+    }
+}
+
+fn to_server(draft: &mut ServerDraft, config: &ServerConfig) {
+    let server = &mut draft.server;
+    put(&mut server.max_connections, &config.max_connections, "max_connections");
+    put(&mut server.reserved, &config.reserved, "reserved");
+    put_some(&mut server.other_clients, &config.other_clients, "other_clients");
+    put_some(&mut server.margin, &config.margin, "margin");
+    server.vcpus = config.vcpus.as_ref().map(|vcpus| (vcpus.value.0, vcpus.source.clone())).or(server.vcpus.take());
+    server.concurrency_factor =
+        config.concurrency_factor.as_ref().map_or(server.concurrency_factor, |factor| factor.value.0);
+}
+
+fn to_pooler(draft: &mut Draft, at: usize, config: &PoolerConfig) {
+    let pooler = &mut draft.poolers[at].pooler;
+    if let Instances::Own(own) = &mut pooler.instances {
+        scale(own, &config.replicas, &config.surge);
+    }
+    put(&mut pooler.max_clients, &config.max_clients, "max_clients");
+    put(&mut pooler.databases, &config.databases, "databases");
+    put(&mut pooler.users, &config.users, "users");
+    put_some(&mut pooler.max_user_connections, &config.max_user_connections, "max_user_connections");
+    for alias in &mut pooler.aliases {
+        put(&mut alias.pool, &config.pool, "pool");
+        alias.pool = alias.pool.clone().zero_is_unbounded();
+        put_some(&mut alias.reserve, &config.reserve, "reserve");
+        put_some(&mut alias.max_db_connections, &config.max_db_connections, "max_db_connections");
+    }
+}

@@ -1,0 +1,106 @@
+//! PgBouncer in a container: a mounted ini file, or the variables from which the common images write one.
+
+use super::pgbouncer::{Entry, Ini};
+use crate::error::Result;
+use crate::syntax::address::{self, Address};
+use crate::value::{Text, Value};
+use crate::workload::{Container, Env};
+
+/// Each may be a variable, in upper case, with or without `PGBOUNCER_` before it.
+const SETTINGS: &[&str] = &[
+    "default_pool_size",
+    "reserve_pool_size",
+    "min_pool_size",
+    "max_client_conn",
+    "max_db_connections",
+    "max_user_connections",
+    "listen_port",
+];
+
+/// `spare` is a `pgbouncer.ini` of the input that no container mounts. It is taken if this one has no settings.
+pub(crate) fn settings(container: &Container, spare: &mut Option<Text>) -> Result<Ini> {
+    let has =
+        |section: &'static str| container.files.iter().find(|text| text.content.to_ascii_lowercase().contains(section));
+    let named = container.files.iter().find(|text| text.file_name() == "pgbouncer.ini");
+    if let Some(text) = named.or(has("[pgbouncer]")).or(has("[databases]")) {
+        return Ini::parse(text, &container.files);
+    }
+    let env = &container.env;
+    let mut ini = Ini { databases: databases(env), ..Ini::new(&container.source) };
+    for key in SETTINGS {
+        let name = key.to_ascii_uppercase();
+        ini.settings.extend(
+            env.get(&format!("PGBOUNCER_{name}")).or(env.get(&name)).map(|value| ((*key).to_owned(), value.clone())),
+        );
+    }
+    ini.settings.extend(env.get("PGBOUNCER_PORT").map(|port| ("listen_port".to_owned(), port.clone())));
+
+    let bare = ini.databases.is_empty() && ini.settings.is_empty();
+    if let Some(text) = spare.take_if(|_| bare) {
+        return Ini::parse(&text, &[]);
+    }
+    let mounted = container.unread_mounts.iter().find(|mount| bare || mount.what.ends_with(".ini"));
+    let unread = mounted.or(env.unread_settings()).or(env.unread.first().filter(|_| bare));
+    ini.incomplete = match unread {
+        Some(unread) => Some((unread.source.clone(), format!("{} is not in the input", unread.what))),
+        None => bare.then(|| (container.source.clone(), "its pgbouncer.ini is not in the input".to_owned())),
+    };
+    Ok(ini)
+}
+
+fn databases(env: &Env) -> Vec<Entry> {
+    let text = |names: &[&'static str]| env.first(names).map(|(_, value)| value.text.to_string());
+    let host = |names: &[&'static str], port: &'static str| {
+        let port = Address { port: text(&[port]).and_then(|port| port.parse().ok()), ..Address::default() };
+        text(names).map(|host| Address::of_host(&host).or(&port))
+    };
+    let alias = |name: Option<String>| name.filter(|name| !crate::value::is_unread(name)).unwrap_or("*".to_owned());
+    let with = |mut entry: Entry, settings: &[(&str, &str)]| {
+        entry
+            .settings
+            .extend(settings.iter().filter_map(|(key, name)| Some(((*key).to_owned(), env.get(name)?.clone()))));
+        entry
+    };
+
+    // Bitnami's image.
+    if let Some(address) = host(&["POSTGRESQL_HOST"], "POSTGRESQL_PORT") {
+        let forced = text(&["PGBOUNCER_SET_DATABASE_USER"]).is_some_and(|set| matches!(&*set, "yes" | "true" | "1"));
+        let user = forced.then(|| text(&["POSTGRESQL_USERNAME"]).unwrap_or("postgres".to_owned()));
+        let name = alias(text(&["PGBOUNCER_DATABASE"]).or(Some("postgres".to_owned())));
+        let more = (0..).map_while(|n| env.get(&format!("PGBOUNCER_DSN_{n}"))).filter_map(dsn);
+        return std::iter::once(Entry::new(&name, Address { user, ..address })).chain(more).collect();
+    }
+    // The image pgbouncer/pgbouncer, which always forces a user.
+    if let Some(address) = host(&["DATABASES_HOST"], "DATABASES_PORT") {
+        let user = text(&["DATABASES_USER"]).or(Some("postgres".to_owned()));
+        let address = Address { user, database: text(&["DATABASES_DBNAME"]), ..address };
+        let own = [
+            ("pool_size", "DATABASES_POOL_SIZE"),
+            ("reserve_pool", "DATABASES_RESERVE_POOL"),
+            ("max_db_connections", "DATABASES_MAX_DB_CONNECTIONS"),
+        ];
+        return vec![with(Entry::new(&alias(text(&["DATABASES_CLIENT_SIDE_DBNAME"])), address), &own)];
+    }
+    // edoburu's image, where the user is only for looking up passwords.
+    let addresses: Vec<Address> = match text(&["DATABASE_URLS", "DATABASE_URL"]) {
+        Some(urls) => regex!(r",\s*postgres")
+            .replace_all(&urls, "\npostgres")
+            .lines()
+            .map(|url| address::parse(url).unwrap_or_default().address)
+            .collect(),
+        None => host(&["DB_HOST"], "DB_PORT")
+            .map(|address| Address { database: text(&["DB_NAME"]), ..address })
+            .into_iter()
+            .collect(),
+    };
+    let entry = |address: Address| {
+        Entry::new(&alias(address.database.clone()), Address { user: None, database: None, ..address })
+    };
+    addresses.into_iter().map(|address| with(entry(address), &[("pool_size", "POOL_SIZE")])).collect()
+}
+
+/// From `alias=host=… dbname=…`.
+fn dsn(value: &Value) -> Option<Entry> {
+    let (name, line) = value.text.split_once('=')?;
+    Some(Entry::parse(name, line, &value.source))
+}

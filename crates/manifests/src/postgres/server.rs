@@ -1,0 +1,202 @@
+//! A server's limits, from `postgresql.conf` and from a container's arguments and variables.
+
+use pgheadroom_budget::{Code, Fact, Finding, Severity, Source};
+
+use super::{Parameters, ServerDraft};
+use crate::error::{Error, Result};
+use crate::files;
+use crate::syntax::shell;
+use crate::value::{Text, Value, file_name};
+use crate::workload::{Container, Name, Workload};
+
+/// PostgreSQL's own limit.
+const MAX_INCLUDE_DEPTH: usize = 10;
+
+#[derive(Default)]
+struct Conf {
+    parameters: Parameters,
+    unread: Vec<Value>,
+    /// A file counts once, so includes cannot multiply.
+    seen: Vec<Source>,
+}
+
+impl Conf {
+    /// `mounted` are the files beside it in a container.
+    fn read(&mut self, text: &Text, mounted: &[Text], depth: usize) -> Result<()> {
+        if depth > MAX_INCLUDE_DEPTH || self.seen.contains(&text.start) {
+            return Ok(());
+        }
+        self.seen.push(text.start.clone());
+        let setting = regex!(r"^([\w.$-]+)(?:\s*=\s*|\s+)(?:'((?:[^'\\]|\\.|'')*)'|([^#'\s][^#']*?))\s*(?:#.*)?$");
+        for (source, line) in text.lines().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
+            let found = setting.captures(line).ok_or_else(|| Error::new(&source, "expected `name = value`"))?;
+            let value = Value::new(found.get(2).or(found.get(3)).map_or("", |value| value.as_str()), &source);
+            match &*found[1].to_ascii_lowercase() {
+                directive @ ("include" | "include_if_exists" | "include_dir") => {
+                    let included = included(text, &value.text, directive == "include_dir", mounted)?;
+                    if included.is_empty() && files::beside(text, &value.text).is_none() {
+                        self.unread.push(value);
+                    }
+                    for other in included {
+                        self.read(&other, mounted, depth + 1)?;
+                    }
+                }
+                key => drop(self.parameters.insert(key.to_owned(), value)),
+            }
+        }
+        Ok(())
+    }
+
+    fn read_main(&mut self, text: &Text, mounted: &[Text]) -> Result<()> {
+        self.read(text, mounted, 0)?;
+        files::load_beside(text, "postgresql.auto.conf")?.map_or(Ok(()), |altered| self.read(&altered, mounted, 0))
+    }
+
+    fn finish(self, name: Name, default: Fact, findings: &mut Vec<Finding>) -> Result<ServerDraft> {
+        if let Some(first) = self.unread.first() {
+            let names: Vec<&str> = self.unread.iter().map(|include| &*include.text).collect();
+            let message =
+                format!("{}: these includes were not read, and could set its limits: {}.", name.name, names.join(", "));
+            findings.push(Finding::new(Severity::Warning, Code::UnreadInput, &name.name, &first.source, message));
+        }
+        ServerDraft::new(name, &self.parameters, default)
+    }
+}
+
+fn included(from: &Text, reference: &str, folder: bool, mounted: &[Text]) -> Result<Vec<Text>> {
+    let tail = reference.trim_start_matches("./").trim_end_matches('/');
+    let matches = |text: &&Text| match folder {
+        true => {
+            text.extension() == "conf" && text.name.rsplit_once('/').is_some_and(|(parent, _)| parent.ends_with(tail))
+        }
+        false => text.name.ends_with(tail),
+    };
+    let in_container: Vec<Text> = mounted.iter().filter(matches).cloned().collect();
+    // An absolute path is the server's, but a repository keeps the same files side by side.
+    match files::beside(from, reference).or_else(|| files::beside(from, file_name(tail))) {
+        Some(path) if in_container.is_empty() && folder => {
+            let all = files::list(&path, Some(1))?;
+            all.iter()
+                .filter(|path| path.extension().is_some_and(|it| it == "conf"))
+                .map(|path| files::load(path))
+                .collect()
+        }
+        Some(path) if in_container.is_empty() && path.is_file() => Ok(vec![files::load(&path)?]),
+        _ => Ok(in_container),
+    }
+}
+
+pub(crate) fn of_file(text: &Text, name: Name, findings: &mut Vec<Finding>) -> Result<ServerDraft> {
+    let mut conf = Conf::default();
+    conf.read_main(text, &[])?;
+    conf.finish(name, Fact::assumed(100, &text.start, "PostgreSQL's default"), findings)
+}
+
+/// `spare` is a `postgresql.conf` of the input that no container mounts. It is taken if this one has none.
+pub(crate) fn of_container(
+    workload: &Workload,
+    container: &Container,
+    spare: &mut Option<Text>,
+    findings: &mut Vec<Finding>,
+) -> Result<ServerDraft> {
+    let mut words = container.command.clone();
+    words.extend(
+        container
+            .env
+            .first(&["POSTGRESQL_EXTRA_FLAGS", "POSTGRES_EXTRA_FLAGS"])
+            .iter()
+            .flat_map(|(_, flags)| shell::split(flags)),
+    );
+    let arguments = arguments(&words);
+
+    let mut conf = Conf::default();
+    if let Some(initdb) = container.env.get("POSTGRES_INITDB_ARGS") {
+        conf.parameters = self::arguments(&shell::split(initdb));
+    }
+    let named = arguments.get("config_file");
+    let mounted: Vec<&Text> = container
+        .files
+        .iter()
+        .filter(|text| text.extension() == "conf" && !text.file_name().starts_with("pg_"))
+        .collect();
+    // The official image reads only its data directory, unless it is told otherwise.
+    let official = regex!(r"^(docker\.io/)?(library/)?postgres([:@]|$)").is_match(&container.image);
+    let (used, ignored): (Vec<&Text>, Vec<&Text>) = mounted.iter().partition(|text| match named {
+        Some(path) => text.name == *path.text,
+        None => {
+            !official
+                || !container.command.is_empty() && !is_plain(container)
+                || text.name.starts_with("/var/lib/postgresql")
+        }
+    });
+    for text in &used {
+        conf.read_main(text, &container.files)?;
+    }
+    if let Some(text) = ignored.iter().find(|text| used.is_empty() && text.content.contains("max_connections")) {
+        let message = format!(
+            "{}: PostgreSQL does not read {}, since no `-c config_file` names it.",
+            workload.name.name, text.name
+        );
+        findings.push(Finding::new(
+            Severity::Warning,
+            Code::UnreadInput,
+            &workload.name.name,
+            &container.source,
+            message,
+        ));
+    }
+    let adopted = spare.take_if(|_| mounted.is_empty());
+    if let Some(text) = &adopted {
+        conf.read_main(text, &[])?;
+        conf.parameters.values_mut().for_each(|value| value.assumed = true);
+    }
+    let by_image =
+        container.env.first(&["POSTGRESQL_MAX_CONNECTIONS", "POSTGRES_MAX_CONNECTIONS", "TS_TUNE_MAX_CONNS"]);
+    conf.parameters
+        .extend(by_image.filter(|_| !official).map(|(_, value)| ("max_connections".to_owned(), value.clone())));
+
+    let unread_conf = container.unread_mounts.iter().find(|mount| !mount.secret && mount.what.contains("conf"));
+    let default = match (named, unread_conf) {
+        _ if !used.is_empty() || adopted.is_some() => Fact::assumed(100, &container.source, "PostgreSQL's default"),
+        (Some(path), _) => Fact::unknown(0, &path.source, "its config_file is not in the input"),
+        (None, Some(mount)) if !official => {
+            Fact::unknown(0, &mount.source, format!("{} is not in the input", mount.what))
+        }
+        _ if regex!("timescale|spilo").is_match(&container.image) => {
+            Fact::unknown(0, &container.source, "this image derives it from its memory")
+        }
+        _ => Fact::assumed(100, &container.source, "PostgreSQL's default"),
+    };
+    conf.parameters.extend(arguments);
+    let mut draft = conf.finish(workload.name.clone(), default, findings)?;
+    draft.server.vcpus.clone_from(&container.cpus);
+    let mode = container.env.first(&["POSTGRES_REPLICATION_MODE", "POSTGRESQL_REPLICATION_MODE"]);
+    draft.replica =
+        mode.is_some_and(|(_, mode)| &*mode.text == "slave") || crate::app::names_a_replica(&workload.name.name);
+    Ok(draft)
+}
+
+/// It starts the server and nothing else, so nothing copies a file into place first.
+fn is_plain(container: &Container) -> bool {
+    container.command.first().is_some_and(|word| {
+        word.text.starts_with('-') || matches!(file_name(&word.text), "postgres" | "docker-entrypoint.sh")
+    })
+}
+
+/// Settings given as `-c name=value`, `--name=value` or `-N connections`.
+fn arguments(words: &[Value]) -> Parameters {
+    let mut parameters = Parameters::new();
+    for (at, word) in words.iter().enumerate() {
+        let with_next = &words[at..words.len().min(at + 2)];
+        let given = |flags| shell::flag_values(with_next, flags).next().filter(|(flag, _)| word.text.starts_with(flag));
+        let assignment = match (given(&["-N"]), given(&["-c", "--set"])) {
+            (Some((_, connections)), _) => connections.with_text(&format!("max_connections={}", connections.text)),
+            (_, Some((_, assignment))) => assignment,
+            _ => word.with_text(word.text.strip_prefix("--").unwrap_or_default()),
+        };
+        if let Some((key, value)) = assignment.text.split_once('=') {
+            parameters.insert(key.trim().to_ascii_lowercase().replace('-', "_"), assignment.with_text(value));
+        }
+    }
+    parameters
+}

@@ -1,0 +1,68 @@
+//! Files that are lists of names and values.
+
+use java_properties::{LineContent, PropertiesIter};
+
+use super::yaml::{Content, Node};
+use crate::error::{Error, Result};
+use crate::value::{Text, Value};
+
+pub(crate) type Pairs = Vec<(String, Value)>;
+
+/// A `.env` file. Its variables are left to the caller, since the tools that read such files differ in that.
+pub(crate) fn dotenv(text: &Text) -> Pairs {
+    let assignment = regex!(r#"^(?:export\s+)?([\w.-]+)\s*[=:]\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?))(?:\s+#.*)?$"#);
+    text.lines()
+        .filter_map(|(source, line)| {
+            let found = assignment.captures(line)?;
+            let value = found.iter().skip(2).flatten().next()?.as_str();
+            Some((found[1].to_owned(), Value::new(value, &source)))
+        })
+        .collect()
+}
+
+/// A Java `.properties` file, as the documents into which Spring splits it at `#---`.
+pub(crate) fn properties(text: &Text) -> Result<Vec<Pairs>> {
+    let mut documents = Vec::new();
+    let mut current = Pairs::new();
+    for line in PropertiesIter::new_with_encoding(text.content.as_bytes(), encoding_rs::UTF_8) {
+        let line = line.map_err(|error| {
+            Error::new(
+                &text.at(error.line_number().unwrap_or(1)),
+                "not a valid properties file: a \\u escape is broken",
+            )
+        })?;
+        let source = text.at(line.line_number());
+        match line.consume_content() {
+            LineContent::KVPair(key, value) => current.push((key, Value::new(value.trim(), &source))),
+            LineContent::Comment(comment) if comment == "---" => documents.push(std::mem::take(&mut current)),
+            LineContent::Comment(_) => {}
+        }
+    }
+    documents.push(current);
+    Ok(documents)
+}
+
+/// A YAML tree as dotted names.
+pub(crate) fn flatten(node: &Node) -> Pairs {
+    fn walk(node: &Node, path: &str, pairs: &mut Pairs) {
+        let join = |key: &str| if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") };
+        match &node.content {
+            Content::Map(_) => node.as_entries().iter().for_each(|(key, child)| walk(child, &join(key), pairs)),
+            Content::List(items) => {
+                items.iter().enumerate().for_each(|(index, child)| walk(child, &join(&index.to_string()), pairs));
+            }
+            _ => pairs.extend(node.as_value().map(|value| (path.to_owned(), value))),
+        }
+    }
+    let mut pairs = Pairs::new();
+    walk(node, "", &mut pairs);
+    pairs
+}
+
+/// libpq's and PgBouncer's `key=value key='a value'`. Keys are lower-cased.
+pub(crate) fn keywords(text: &str) -> Vec<(String, String)> {
+    let pair = regex!(r"(\w+)\s*=\s*(?:'((?:[^'\\]|\\.|'')*)'|(\S*))");
+    let value =
+        |found: &regex::Captures<'_>| found.get(2).or(found.get(3)).map_or("", |value| value.as_str()).to_owned();
+    pair.captures_iter(text).map(|found| (found[1].to_ascii_lowercase(), value(&found))).collect()
+}
