@@ -107,7 +107,9 @@ def main() -> int:
             path = Path(folder, name)
             write(path, services, 50)
             seconds, megabytes = measure(path, services)
-            print(f"{name}: {path.stat().st_size / 1e6:.0f} MB, {services} services: {seconds:.1f} s, {megabytes:.0f} MB")
+            print(
+                f"{name}: {path.stat().st_size / 1e6:.0f} MB, {services} services: {seconds:.1f} s, {megabytes:.0f} MB"
+            )
     return 0 if met else 1
 
 

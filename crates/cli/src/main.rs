@@ -14,6 +14,10 @@ use pgheadroom_manifests::config::Config;
 
 use crate::outcome::{Failure, Outcome, Status};
 
+// Reading a large fleet makes millions of small allocations, on which glibc's allocator slows down as the heap grows.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Keeps a fleet of services inside what its PostgreSQL can take.
 #[derive(Parser)]
 #[command(
