@@ -52,6 +52,8 @@ pub(crate) struct Workload {
     pub(crate) declared: bool,
     /// The names by which others reach it.
     pub(crate) hosts: Vec<Name>,
+    /// The services that must start before it.
+    pub(crate) depends_on: Vec<Name>,
     pub(crate) containers: Vec<Container>,
     /// From its annotations, and later from the configuration and the command line.
     pub(crate) config: ServiceConfig,
@@ -70,6 +72,7 @@ impl Workload {
             job: false,
             declared: false,
             hosts: Vec::new(),
+            depends_on: Vec::new(),
             config: ServiceConfig::default(),
         }
     }
@@ -106,6 +109,11 @@ impl Container {
             mount_paths: Vec::new(),
             cpus: None,
         }
+    }
+
+    /// What tells its program from others: the image, or else the container's name.
+    pub(crate) fn program(&self) -> &str {
+        if self.image.is_empty() { &self.name } else { self.image_name() }
     }
 
     /// The image's last path segment, without tag or digest.

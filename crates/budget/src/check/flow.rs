@@ -1,6 +1,6 @@
 //! Follows connections from services, through poolers, to servers, in one phase.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::circuit::{Circuit, Node};
@@ -168,19 +168,14 @@ impl Flow {
         };
         self.add_limit(Limited::PoolerClients(index), &self.terms(Destination::Pooler(index)), capacity);
 
-        let mut by_route: BTreeMap<Route, Vec<(GroupKey, Group)>> = BTreeMap::new();
-        for (key, group) in self.groups(pooler, index) {
-            let alias = &pooler.aliases[key.0];
-            let login = match alias.to {
-                Destination::Pooler(_) => {
-                    Login { database: alias.database.as_ref().unwrap_or(&key.1).clone(), user: key.2.clone() }
-                }
-                _ => Login::default(),
-            };
-            by_route.entry(Route { to: alias.to, login }).or_default().push((key, group));
-        }
-        for (route, groups) in by_route {
-            let output = self.add_groups(fleet, index, groups);
+        let arrivals = self.arrivals(Destination::Pooler(index)).to_vec();
+        let mut together = self.outputs_if_alike(fleet, index, &arrivals);
+        for (route, mut output) in self.outputs(fleet, index, &arrivals) {
+            if let Some(together) = &mut together {
+                let perhaps = self.circuit.leaf(Count::at_least(0));
+                output = self.circuit.min(output, perhaps);
+                output = together.remove(&route).map_or(output, |least| self.circuit.max(least, output));
+            }
             self.poolers[index].outputs.push(output);
             match route.to {
                 Destination::Unknown => self.poolers[index].lost = true,
@@ -192,9 +187,37 @@ impl Flow {
         }
     }
 
+    /// What a pooler opens to each place for these clients.
+    fn outputs(&mut self, fleet: &Fleet, index: usize, arrivals: &[Arrival]) -> BTreeMap<Route, Node> {
+        let pooler = &fleet.poolers[index];
+        let mut by_route: BTreeMap<Route, Vec<(GroupKey, Group)>> = BTreeMap::new();
+        for (key, group) in self.groups(pooler, arrivals) {
+            let alias = &pooler.aliases[key.0];
+            let login = match alias.to {
+                Destination::Pooler(_) => {
+                    Login { database: alias.database.as_ref().unwrap_or(&key.1).clone(), user: key.2.clone() }
+                }
+                _ => Login::default(),
+            };
+            by_route.entry(Route { to: alias.to, login }).or_default().push((key, group));
+        }
+        by_route.into_iter().map(|(route, groups)| (route, self.add_groups(fleet, index, groups))).collect()
+    }
+
+    /// Logins that were not read may all be one, which is the least that the pooler opens. `None` if there are not two.
+    fn outputs_if_alike(&mut self, fleet: &Fleet, index: usize, arrivals: &[Arrival]) -> Option<BTreeMap<Route, Node>> {
+        let alike = |name: &Arc<str>| if Login::is_unread(name) { Arc::default() } else { name.clone() };
+        let merge = |arrival: &Arrival| {
+            let login = Login { database: alike(&arrival.login.database), user: alike(&arrival.login.user) };
+            Arrival { login, ..*arrival }
+        };
+        let merged: Vec<Arrival> = arrivals.iter().map(merge).collect();
+        let logins = |all: &[Arrival]| all.iter().map(|arrival| &arrival.login).collect::<BTreeSet<_>>().len();
+        (logins(&merged) < logins(arrivals)).then(|| self.outputs(fleet, index, &merged))
+    }
+
     /// Sorts a pooler's clients into its pools.
-    fn groups(&mut self, pooler: &Pooler, index: usize) -> BTreeMap<GroupKey, Group> {
-        let arrivals = self.arrivals(Destination::Pooler(index)).to_vec();
+    fn groups(&mut self, pooler: &Pooler, arrivals: &[Arrival]) -> BTreeMap<GroupKey, Group> {
         let key = |index: usize, alias: &Alias, login: &Login| {
             let database = alias.name.as_ref().unwrap_or(&login.database).clone();
             (index, database, alias.forced_user.as_ref().unwrap_or(&login.user).clone())
@@ -214,7 +237,7 @@ impl Flow {
                 groups.insert(key(at, alias, &Login::default()), one_pool());
             }
         }
-        for arrival in &arrivals {
+        for arrival in arrivals {
             let candidates = pooler.aliases_for(&arrival.login.database);
             let mut connections = arrival.connections;
             if candidates.len() > 1 {

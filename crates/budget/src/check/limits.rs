@@ -74,7 +74,7 @@ fn judge(analysis: &Analysis<'_>, advisor: &Advisor<'_>, on: Limited, findings: 
             );
         }
     } else if capacity.is_certain() && load.most().is_some() && !load.certainly_within(capacity) {
-        let advice = "It depends on pool sizes or database names that are not in the input.";
+        let advice = "It depends on pool sizes, users or database names that are not in the input.";
         findings.push(finding(Severity::Unknown, Code::MayBeOver, analysis.fail_on).advise(advice));
     } else if let Some(later) =
         Phase::ALL.into_iter().find(|phase| figures(*phase).0.certainly_exceeds(figures(*phase).1))

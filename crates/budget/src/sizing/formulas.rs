@@ -80,7 +80,12 @@ impl Workload {
     }
 
     pub fn pool(&self) -> u64 {
-        up_to_even(ceil(self.provision()).max(1))
+        up_to_even(ceil(self.provision()).max(1)).min(self.most_at_once())
+    }
+
+    /// A turn holds one connection at a time, unless its holds add up to more than its length.
+    pub fn most_at_once(&self) -> u64 {
+        ceil(self.concurrent).max(1).saturating_mul(ceil(self.held_per_turn() / self.turn.as_secs_f64()).max(1))
     }
 
     /// The same turns, with a connection kept through a call of this length, or to the end of the turn if sooner.

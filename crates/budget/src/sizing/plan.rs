@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::{Headroom, Workload, deadlock_free_pool, replica_cap, useful_connections, waiting, wanted_replicas};
+use super::{
+    Headroom, Waiting, Workload, deadlock_free_pool, replica_cap, useful_connections, waiting, wanted_replicas,
+};
 use crate::{Count, Phase, Surge, Update};
 
 /// The most connections in one pool that a plan is made for, which bounds the work of Erlang C.
@@ -40,7 +42,7 @@ pub struct Plan {
     pub held_per_turn_s: f64,
     pub mean_busy: f64,
     pub provision: f64,
-    /// The provision rounded up to even, and no less than `deadlock_free`.
+    /// The provision rounded up to even, no more than the turns can use, and no less than `deadlock_free`.
     pub pool: u64,
     pub deadlock_free: Option<u64>,
     pub neighbours: Vec<Neighbour>,
@@ -84,7 +86,7 @@ pub struct Scaling {
 /// Fails, with the reason, for a workload that needs a pool beyond any server.
 pub fn plan(question: &Question) -> Result<Plan, String> {
     let workload = &question.workload;
-    let (busy, hold) = (workload.mean_busy(), workload.mean_hold());
+    let busy = workload.mean_busy();
     let deadlock_free = question.nested.map(|(threads, held)| deadlock_free_pool(threads, held));
     let pool = workload.pool().max(deadlock_free.unwrap_or(0));
     if pool > MAX_POOL {
@@ -107,11 +109,11 @@ pub fn plan(question: &Question) -> Result<Plan, String> {
         provision: tidy(workload.provision()),
         pool,
         deadlock_free,
-        neighbours: neighbours(pool, busy).map(|pool| neighbour(pool, busy, hold)).collect(),
+        neighbours: neighbours(pool, busy).map(|pool| neighbour(pool, workload)).collect(),
         slow_call: SlowCall {
             call_s: question.slow_call.as_secs_f64(),
             mean_busy: tidy(slow.mean_busy()),
-            pool: slow.pool().min(workload.concurrent.max(slow.mean_busy()).ceil() as u64).max(pool),
+            pool: slow.pool().max(pool),
         },
         per_pod,
         useful_connections: useful,
@@ -151,8 +153,12 @@ fn neighbours(pool: u64, busy: f64) -> impl Iterator<Item = u64> {
     below.chain([pool, pool + step.max(2), pool + 2 * step.max(2)])
 }
 
-fn neighbour(pool: u64, busy: f64, hold: f64) -> Neighbour {
-    let waiting = waiting(pool, busy, hold);
+fn neighbour(pool: u64, workload: &Workload) -> Neighbour {
+    let busy = workload.mean_busy();
+    let waiting = match pool >= workload.most_at_once() {
+        true => Waiting { chance: 0.0, p99: Some(0.0) },
+        false => waiting(pool, busy, workload.mean_hold()),
+    };
     Neighbour {
         pool,
         utilisation: tidy(busy / pool as f64),

@@ -22,7 +22,7 @@ fn short_holds_in_slow_turns_need_a_small_pool() {
 #[test]
 fn a_provision_that_is_whole_is_not_rounded_further() {
     let holds = vec![Hold { times: 1, length: Duration::from_millis(100) }];
-    assert_eq!(Workload { concurrent: 3.0, turn: Duration::from_millis(300), holds, p99_factor: 4.0 }.pool(), 6);
+    assert_eq!(Workload { concurrent: 12.0, turn: Duration::from_millis(1200), holds, p99_factor: 4.0 }.pool(), 6);
 }
 
 #[test]

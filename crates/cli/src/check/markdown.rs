@@ -54,6 +54,9 @@ pub(super) fn render(report: &Report) -> String {
     let head = "<details><summary>Services</summary>\n\n\
         | Service | Pods | Per pod | Steady | Rollout | Drain | Pool that fits | Replicas that fit |\n|---|--:|--:|--:|--:|--:|--:|--:|\n";
     section(&mut out, head, rows.collect(), "\n</details>\n");
+
+    let passed_over = report.passed_over.iter().map(|it| format!("- {}: {}", escape(&it.id), it.reason));
+    section(&mut out, "<details><summary>Not counted</summary>\n\n", passed_over.collect(), "\n</details>\n");
     out
 }
 

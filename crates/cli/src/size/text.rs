@@ -62,7 +62,7 @@ fn pool(question: &Question, plan: &Plan) -> Vec<Vec<Cell>> {
         row(
             "provision",
             number(plan.provision),
-            format!("× {factor} for the p99 × 1.5 to spare, then up to an even number"),
+            format!("× {factor} for the p99 × 1.5 to spare, then up to an even number, at most the turns"),
         ),
         match plan.deadlock_free.zip(question.nested) {
             Some((least, (threads, held))) => {

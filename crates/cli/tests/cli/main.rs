@@ -11,6 +11,7 @@ mod configuration;
 mod docs;
 mod incidents;
 mod kubernetes;
+mod never_fine;
 mod poolers;
 mod pools;
 mod servers;

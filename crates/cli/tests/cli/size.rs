@@ -47,3 +47,12 @@ fn nonsense_is_refused() {
         Folder::new(&[]).run(&format!("size pool {arguments}")).is_refused(message);
     }
 }
+
+#[test]
+fn a_pool_is_no_larger_than_its_callers() {
+    let plan =
+        run_in(repository(), "size pool --concurrent 10 --turn 1s --hold 900ms --format json", b"").checked().json;
+    assert_eq!(plan["pool"], 10);
+    let own = plan["neighbours"].as_array().unwrap().iter().find(|row| row["pool"] == 10).unwrap();
+    assert_eq!(own["chance_of_waiting"], 0.0);
+}

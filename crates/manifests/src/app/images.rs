@@ -55,7 +55,7 @@ pub(crate) fn role(container: &Container, job: bool) -> Role {
         Role::Postgres
     } else if is_other_store(&image) {
         Role::OtherStore
-    } else if is_infrastructure(&image) {
+    } else if is_infrastructure(&image) || is_named_like_infrastructure(&image, container) {
         if runs(TOOLS) { Role::Tool } else { Role::Infrastructure }
     } else if first.is_some_and(|first| TOOLS.contains(&first)) {
         Role::Tool
@@ -74,12 +74,18 @@ fn is_other_store(image: &str) -> bool {
     .is_match(image)
 }
 
+/// A team's own `billing-exporter` is an application like any other, and its settings show it.
+fn is_named_like_infrastructure(image: &str, container: &Container) -> bool {
+    regex!("-(exporter|operator)$").is_match(image)
+        && (regex!(r"postgres|pgbouncer|\bpg").is_match(image) || !super::names_a_database(container))
+}
+
 fn is_infrastructure(image: &str) -> bool {
     regex!(
         r"(?x)^( nginx(-unprivileged|-ingress.*)? | httpd | caddy | traefik | haproxy | envoy.* | varnish | proxyv2 | pilot
         | linkerd.* | oauth2-proxy | cloudflared | cloud-?sql-proxy | gce-proxy | alloydb-auth-proxy
         | busybox | alpine | curl | kubectl | pause | aws-cli | mc | certbot | mailhog | mailpit | localstack
-        | pgadmin4? | adminer | kibana | .*-exporter | .*-operator | .*-reloader | cloudnative-pg
+        | pgadmin4? | adminer | kibana | .*-reloader | cloudnative-pg
         | prometheus | alertmanager | loki | promtail | tempo | jaeger.* | alloy | thanos
         | fluent-bit | fluentd.* | filebeat | vector | opentelemetry-collector.* | datadog-agent | cadvisor
         | coredns | kube-.* | metrics-server | cert-manager.* | external-dns | external-secrets | sealed-secrets.*

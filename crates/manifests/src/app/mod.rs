@@ -20,7 +20,7 @@ use crate::syntax::address::{self, Address};
 use crate::syntax::pairs::{self, Pairs};
 use crate::syntax::{shell, yaml};
 use crate::value::{Text, Value, unread};
-use crate::workload::{Container, Env};
+use crate::workload::{Container, Env, Unread};
 
 /// A pool of one process.
 #[derive(Clone, Debug)]
@@ -124,9 +124,9 @@ pub(crate) fn pools_of(container: &Container, project: Option<&Project>, standal
     if found.is_empty() {
         found.extend(possible_pool(container));
     }
-    // Clients of the same unread Secrets log in alike.
+    // Clients of the same unread Secrets log in alike, and so do those of one image that has its login built in.
     let secrets: Vec<&str> = env.unread.iter().filter(|unread| unread.secret).map(|unread| &*unread.what).collect();
-    let hidden = Some(unread(&secrets.join(" ")));
+    let hidden = Some(unread(&if secrets.is_empty() { container.program().to_owned() } else { secrets.join(" ") }));
     let hidden = Address { database: hidden.clone(), user: hidden, ..Address::default() };
     found.iter_mut().for_each(|pool| pool.address = pool.address.clone().or(&hidden));
     Ok(found)
@@ -148,9 +148,23 @@ fn possible_pool(container: &Container) -> Option<Found> {
         .unread_mounts
         .iter()
         .find(|mount| telling.is_match(&mount.what) && !certificate.is_match(&mount.what));
-    let unread = container.env.unread.first().or(mounted)?;
+    let vendor = regex!(r"(?i)sentry|datadog|new-?relic|honeycomb|launchdarkly|otel|sendgrid|twilio|slack");
+    let is_a_vendors = |unread: &&Unread| {
+        let vendor = vendor.find(&unread.what).filter(|vendor| !container.image.contains(vendor.as_str()));
+        vendor.is_some() && !telling.is_match(&unread.what)
+    };
+    let unread = container.env.unread.iter().find(|unread| !is_a_vendors(unread)).or(mounted)?;
     let why = format!("{} is not in the input, and the size may be in source code", unread.what);
     Some(Found::new("its pool", &unread.source, Address::default(), Fact::unknown(0, &unread.source, why)))
+}
+
+fn names_a_database(container: &Container) -> bool {
+    !pools::find(&settings(container), &container.env, false).is_empty()
+}
+
+/// Whether values that are not rendered yet, such as a chart's, configure a database.
+pub(crate) fn configures_a_database(values: &yaml::Node) -> bool {
+    !pools::find(&pairs::flatten(values), &Env::default(), false).is_empty()
 }
 
 /// The one connection of `psql`, an exporter or the like.
@@ -213,6 +227,7 @@ fn in_file(text: &Text) -> Pairs {
         }
         "properties" => pairs::properties(text).ok().map(|documents| documents.concat()),
         "env" => Some(pairs::dotenv(text)),
+        "toml" | "ini" | "cfg" | "conf" => Some(pairs::sections(text)).filter(|pairs| !pairs.is_empty()),
         _ => None,
     };
     parsed.unwrap_or_else(|| {

@@ -32,6 +32,9 @@ struct Database<'a> {
     /// A size's name says that it is a database's.
     sized_for_certain: bool,
     not_postgres: bool,
+    /// Its host is named after another engine, which counts only while nothing says PostgreSQL.
+    named_otherwise: bool,
+    says_postgres: bool,
 }
 
 /// With `configured`, the settings include the application's own configuration file, so what is absent from them has
@@ -41,7 +44,7 @@ pub(super) fn find(settings: &[(String, Value)], env: &Env, configured: bool) ->
     for (name, value) in settings.iter().filter(|(_, value)| !value.text.trim().is_empty()) {
         sort(&mut databases, (name, value));
     }
-    databases.retain(|_, database| !database.not_postgres);
+    databases.retain(|_, database| !database.not_postgres && (database.says_postgres || !database.named_otherwise));
 
     let (placed, unplaced): (Vec<_>, Vec<_>) =
         databases.into_iter().partition(|(_, it)| it.url.is_some() || it.host.is_some());
@@ -126,6 +129,7 @@ fn sort<'a>(databases: &mut BTreeMap<Qualifier, Database<'a>>, setting: Named<'a
         }
         let database = databases.entry(qualifier).or_default();
         database.library = database.library.or(by_scheme).or(key.library());
+        database.says_postgres |= !url.address.any_engine;
         // Of two spellings of one URL, the one with parameters may have the size.
         if !matches!(&database.url, Some((_, Some(other))) if other.parameters.len() >= url.parameters.len()) {
             database.url = Some((setting, Some(url)));
@@ -152,17 +156,22 @@ fn sort<'a>(databases: &mut BTreeMap<Qualifier, Database<'a>>, setting: Named<'a
                 _ => database.copies = Some(setting),
             }
         }
-    } else if certain {
+    } else if certain
+        || key.before(URL).is_some() && regex!(r"(?i)^\x00.*(postgres|database|_(db|pg)_)").is_match(&value.text)
+    {
+        // The second is a URL from a Secret whose name says what it is for.
         sort_part(databases, &key, setting);
     }
+}
+
+fn names_another_engine(text: &str) -> bool {
+    regex!(r"(?i)mysql|maria|sqlite|mssql|sqlserver|oracle|mongo|redis|\bh2\b|hsql|clickhouse|cassandra").is_match(text)
 }
 
 /// Files a setting that is about a database but is neither a size nor a PostgreSQL URL.
 fn sort_part<'a>(databases: &mut BTreeMap<Qualifier, Database<'a>>, key: &Key, setting: Named<'a>) {
     let (value, text) = (setting.1, || Some(setting.1.text.trim().to_owned()));
-    let other_engine =
-        regex!(r"(?i)mysql|maria|sqlite|mssql|sqlserver|oracle|mongo|redis|\bh2\b|hsql|clickhouse|cassandra")
-            .is_match(&value.text);
+    let other_engine = names_another_engine(&value.text);
     let mut with = |endings: &'static [&'static str], file: &mut dyn FnMut(&mut Database<'a>)| {
         key.before(endings).map(|qualifier| file(databases.entry(qualifier).or_default())).is_some()
     };
@@ -177,14 +186,19 @@ fn sort_part<'a>(databases: &mut BTreeMap<Qualifier, Database<'a>>, key: &Key, s
         || with(HOST, &mut |it| {
             let is_host = value.is_unread() || Address::of_host(&value.text).host.is_some();
             it.host = it.host.or(is_host.then_some(setting));
-            it.not_postgres |= other_engine && !value.is_unread();
+            let label = value.text.split(['.', ':']).next().unwrap_or_default();
+            let ends = [label.split('-').next(), label.rsplit('-').next()];
+            it.named_otherwise |= !value.is_unread() && ends.into_iter().flatten().any(names_another_engine);
+            it.says_postgres |= key.has(&["POSTGRES", "POSTGRESQL", "PG"]) || value.text.ends_with(":5432");
         })
         || with(&["PORT"], &mut |it| {
             it.parts.port = value.text.trim().parse().ok();
+            it.says_postgres |= matches!(it.parts.port, Some(5432 | 6432));
             it.not_postgres |= matches!(it.parts.port, Some(3306 | 1433 | 1521 | 6379 | 27017));
         })
         || with(DRIVER, &mut |it| {
             it.not_postgres |= other_engine && !value.is_unread();
+            it.says_postgres |= value.text.contains("postgres");
             it.library = LIBRARIES.iter().find(|library| Key::new(&value.text).has(library.markers)).or(it.library);
         })
         || with(&["USER", "USERNAME", "USER_NAME"], &mut |it| {

@@ -3,7 +3,7 @@
 use pgheadroom_budget::{Count, Fact};
 
 use crate::syntax::shell;
-use crate::value::{Value, whole_number};
+use crate::value::{Value, file_name, whole_number};
 use crate::workload::{Container, Workload};
 
 /// A program that runs an application.
@@ -15,6 +15,8 @@ struct Runner {
     more_arguments: Option<&'static str>,
     /// Flags that name a file in which the processes may be set.
     config_flags: &'static [&'static str],
+    /// How the names of the files that it reads without a flag end.
+    config_files: Option<&'static str>,
     /// Why the processes are unknown when nothing sets them. Otherwise there is one.
     no_default: Option<&'static str>,
 }
@@ -25,8 +27,17 @@ struct Knob {
 }
 
 const NONE: Knob = Knob { flags: &[], variables: &[] };
-const SINGLE: Runner =
-    Runner { programs: &[], processes: NONE, threads: NONE, more_arguments: None, config_flags: &[], no_default: None };
+const SINGLE: Runner = Runner {
+    programs: &[],
+    processes: NONE,
+    threads: NONE,
+    more_arguments: None,
+    config_flags: &[],
+    config_files: None,
+    no_default: None,
+};
+/// Variables that a start script may hand to a runner, or that the application may use for threads.
+const VAGUE: &[&str] = &["WORKERS", "NUM_WORKERS", "WORKER_COUNT", "WORKER_PROCESSES", "NUM_PROCESSES", "PROCESSES"];
 const PUMA_THREADS: &[&str] = &["RAILS_MAX_THREADS", "PUMA_MAX_THREADS", "MAX_THREADS"];
 
 /// The first whose program is in the command counts, so wrappers such as `node` come after what they may wrap.
@@ -36,7 +47,7 @@ static RUNNERS: &[Runner] = &[
         programs: &["gunicorn"],
         processes: Knob { flags: &["--workers", "-w"], variables: &["GUNICORN_WORKERS", "WEB_CONCURRENCY"] },
         threads: Knob { flags: &["--threads"], variables: &["GUNICORN_THREADS"] },
-        more_arguments: Some("GUNICORN_CMD_ARGS"), config_flags: &["--config", "-c"], ..SINGLE
+        more_arguments: Some("GUNICORN_CMD_ARGS"), config_flags: &["--config", "-c"], config_files: Some("gunicorn.conf.py"), ..SINGLE
     },
     Runner {
         programs: &["uvicorn", "fastapi", "hypercorn", "granian"],
@@ -45,12 +56,13 @@ static RUNNERS: &[Runner] = &[
     Runner {
         programs: &["uwsgi"],
         processes: Knob { flags: &["--processes", "--workers", "-p"], variables: &["UWSGI_PROCESSES", "UWSGI_WORKERS"] },
-        threads: Knob { flags: &["--threads"], variables: &["UWSGI_THREADS"] }, config_flags: &["--ini"], ..SINGLE
+        threads: Knob { flags: &["--threads"], variables: &["UWSGI_THREADS"] }, config_flags: &["--ini"],
+        config_files: Some("uwsgi.ini"), ..SINGLE
     },
     Runner {
         programs: &["puma"],
         processes: Knob { flags: &["--workers", "-w"], variables: &["WEB_CONCURRENCY", "PUMA_WORKERS"] },
-        threads: Knob { flags: &["--threads", "-t"], variables: PUMA_THREADS }, ..SINGLE
+        threads: Knob { flags: &["--threads", "-t"], variables: PUMA_THREADS }, config_files: Some(".rb"), ..SINGLE
     },
     Runner {
         programs: &["sidekiq"],
@@ -101,7 +113,19 @@ pub(crate) struct Concurrency {
 }
 
 pub(crate) fn of(workload: &Workload, container: &Container) -> Concurrency {
-    let (runner, program, mut arguments) = runner_of(workload, container);
+    let has_runner =
+        |words: &&[Value]| RUNNERS.iter().any(|runner| shell::arguments_of(words, runner.programs).is_some());
+    let side_by_side = container.command.split(|word| &*word.text == "&").filter(has_runner);
+    let together = side_by_side.map(|command| of_command(workload, container, command)).reduce(|a, b| {
+        let (count, basis) = (a.processes.count + b.processes.count, a.processes.basis.max(b.processes.basis));
+        let note = format!("{}, plus {}", a.processes.note, b.processes.note).into();
+        Concurrency { processes: Fact { count, basis, note, ..a.processes }, threads: a.threads.or(b.threads) }
+    });
+    together.unwrap_or_else(|| of_command(workload, container, &container.command))
+}
+
+fn of_command(workload: &Workload, container: &Container, command: &[Value]) -> Concurrency {
+    let (runner, program, mut arguments) = runner_of(workload, container, command);
     let more = runner.more_arguments.and_then(|name| container.env.get(name)).map(shell::split).unwrap_or_default();
     let at = arguments.first().map_or(&container.source, |word| &word.source).clone();
     let has = |word: &str| arguments.iter().any(|argument| &*argument.text == word);
@@ -127,12 +151,20 @@ pub(crate) fn of(workload: &Workload, container: &Container) -> Concurrency {
         return Concurrency { processes: one(format!("{program} does not fork here")), threads };
     }
     let variables = runner.processes.variables;
-    let processes = read(&runner.processes).unwrap_or_else(|| {
+    // A flag outranks the configuration file, and a number there outranks a variable.
+    let by_file =
+        runner.config_files.and_then(|names| in_config_file(container, names, &arguments, runner.config_flags));
+    let literal =
+        by_file.clone().filter(|fact| !fact.is_unknown() && shell::flag(&arguments, runner.processes.flags).is_none());
+    let vague =
+        container.env.first(VAGUE).filter(|(_, value)| !variables.is_empty() && whole_number(&value.text) != Some(1));
+    let vague =
+        vague.map(|(name, value)| Fact::unknown(1, &value.source, format!("{name} may count processes or threads")));
+    let processes = literal.or_else(|| read(&runner.processes)).or(by_file).or(vague).unwrap_or_else(|| {
         let unread = container.env.unread_settings().filter(|_| !program.is_empty() && !variables.is_empty());
         match (runner.no_default, shell::flag(&arguments, runner.config_flags), unread) {
             (Some(why), ..) => Fact::unknown(1, &at, why),
-            (_, Some(_), _) => in_config_file(container)
-                .unwrap_or_else(|| Fact::unknown(1, &at, format!("{program}'s configuration file sets them"))),
+            (_, Some(_), _) => Fact::unknown(1, &at, format!("{program}'s configuration file sets them")),
             (_, _, Some(unread)) => {
                 Fact::unknown(1, &unread.source, format!("{} may set {}", unread.what, variables.join(" or ")))
             }
@@ -144,20 +176,29 @@ pub(crate) fn of(workload: &Workload, container: &Container) -> Concurrency {
 }
 
 /// The runner, its name, and its arguments.
-fn runner_of(workload: &Workload, container: &Container) -> (&'static Runner, &'static str, Vec<Value>) {
-    let by_name = |name: &'static str| {
-        RUNNERS.iter().find(|runner| runner.programs[0] == name).map(|runner| (runner, name, Vec::new()))
+fn runner_of(
+    workload: &Workload,
+    container: &Container,
+    command: &[Value],
+) -> (&'static Runner, &'static str, Vec<Value>) {
+    let by_name = |name: &'static str, arguments: &[&str]| {
+        let arguments = arguments.iter().map(|word| Value::new(*word, &container.source)).collect();
+        RUNNERS.iter().find(|runner| runner.programs[0] == name).map(|runner| (runner, name, arguments))
     };
-    let serves = shell::arguments_of(&container.command, &["rails"])
+    let serves = shell::arguments_of(command, &["rails"])
         .is_some_and(|(_, arguments)| arguments.first().is_some_and(|word| matches!(&*word.text, "server" | "s")));
     let found = RUNNERS.iter().find_map(|runner| {
-        let (program, arguments) = shell::arguments_of(&container.command, runner.programs)?;
+        let (program, arguments) = shell::arguments_of(command, runner.programs)?;
         let name = runner.programs.iter().find(|name| program.text.ends_with(*name) && !name.starts_with("pm2-"));
         Some((runner, *name.unwrap_or(&runner.programs[0]), arguments.to_vec()))
     });
-    let named_sidekiq = container.name.contains("sidekiq") || workload.name.name.contains("sidekiq");
-    (by_name("puma").filter(|_| serves).or(found).or(by_name("sidekiq").filter(|_| named_sidekiq)))
-        .unwrap_or_else(|| (&UNSEEN, "", container.command.clone()))
+    // A script hides the runner, but it or the workload is often named after that.
+    let script = command.first().map_or("", |word| &word.text);
+    let named = |word: &str| [&container.name, &*workload.name.name, script].iter().any(|name| name.contains(word));
+    (by_name("puma", &[]).filter(|_| serves).or(found))
+        .or_else(|| by_name("sidekiq", &[]).filter(|_| named("sidekiq")))
+        .or_else(|| by_name("celery", &["worker"]).filter(|_| named("celery") && named("worker")))
+        .unwrap_or_else(|| (&UNSEEN, "", command.to_vec()))
 }
 
 fn count(value: &Value, name: &'static str, program: &str) -> Fact {
@@ -180,13 +221,13 @@ fn count(value: &Value, name: &'static str, program: &str) -> Fact {
     fact.clone().with(fact.count.max(Count::ONE))
 }
 
-/// A literal `workers = 4` in a mounted file.
-fn in_config_file(container: &Container) -> Option<Fact> {
-    let files = container.files.iter().filter(|text| matches!(&*text.extension(), "py" | "ini"));
-    let (source, line) = files
-        .flat_map(|text| text.lines())
-        .filter(|(_, line)| regex!(r"^(workers|processes)\s*=").is_match(line))
-        .last()?;
-    let value = line.split_once('=')?.1.split('#').next()?;
-    Some(Value::new(value, &source).count(1, "workers"))
+/// `workers = 4`, or Puma's `workers 4`, in a mounted file that a flag names or whose name ends in `usual`.
+fn in_config_file(container: &Container, usual: &str, arguments: &[Value], flags: &[&'static str]) -> Option<Fact> {
+    let named = shell::flag(arguments, flags).map(|(_, path)| path.text);
+    let files = container.files.iter().filter(|text| text.name.ends_with(named.as_deref().map_or(usual, file_name)));
+    let setting = regex!(r"^(?:workers|processes)(?:\s*=\s*|\s+)([^#]*)");
+    let values =
+        files.flat_map(|text| text.lines()).filter_map(|(at, line)| Some(Value::new(&setting.captures(line)?[1], &at)));
+    let fact = values.last()?.count(1, "workers");
+    Some(fact.clone().with(fact.count.max(Count::ONE)))
 }

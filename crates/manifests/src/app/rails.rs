@@ -80,6 +80,7 @@ impl DatabaseYml {
 
         let text = |value: Option<Value>| value.map(|value| value.text.to_string());
         let parts = Address {
+            any_engine: false,
             host: None,
             port: text(port).and_then(|port| port.parse().ok()),
             database: text(database),

@@ -9,6 +9,7 @@ use crate::syntax::expand::{Syntax, expand};
 use crate::syntax::pairs::{self, Pairs};
 use crate::syntax::yaml;
 use crate::value::{Text, Value};
+use crate::workload::Unread;
 
 /// How many placeholders one setting may lead through.
 const MAX_LOOKUPS: usize = 64;
@@ -94,7 +95,8 @@ pub(super) fn pools(documents: &[&Document], outside: &Pairs, placeholders: &mut
         && profiled.iter().any(|document| document.profiles.as_deref().is_some_and(|it| it.contains("prod")));
     let guess = guess && (in_files.is_none() || placeholders.standalone || !placeholders.env.unread.is_empty());
     let names = if guess { "prod,production" } else { stated.or(in_files.as_deref()).unwrap_or("default") };
-    let active: BTreeSet<&str> = names.split(',').map(str::trim).collect();
+    let mut active: BTreeSet<&str> = names.split(',').map(str::trim).collect();
+    add_implied(&mut active, documents, outside);
 
     let mut settings: BTreeMap<String, (String, Value)> = BTreeMap::new();
     for document in general.into_iter().chain(profiled).filter(|document| document.holds_for(&active)) {
@@ -123,7 +125,32 @@ pub(super) fn pools(documents: &[&Document], outside: &Pairs, placeholders: &mut
             (name.clone(), resolver.resolve(value))
         })
         .collect();
-    pools::find(&resolved, placeholders.env, true)
+    let mut env = placeholders.env.clone();
+    let imports =
+        settings.iter().filter(|(key, _)| key.starts_with("SPRINGCONFIGIMPORT") || *key == "SPRINGCLOUDCONFIGURI");
+    env.unread.extend(imports.map(|(_, (name, value))| Unread {
+        what: format!("what {name} names"),
+        secret: value.text.split(',').all(|import| regex!("vault|secret|configtree").is_match(import)),
+        source: value.source.clone(),
+    }));
+    pools::find(&resolved, &env, true)
+}
+
+/// Adds the profiles that `include` names, and the members of each active group.
+fn add_implied<'a>(active: &mut BTreeSet<&'a str>, documents: &[&'a Document], outside: &'a Pairs) {
+    let implying = regex!(r"(?i)^spring[._]profiles[._](?:include|group[._]([^\[]+?))(?:[._\[]\d+\]?)?$");
+    loop {
+        let holding = documents.iter().filter(|document| document.holds_for(active));
+        let implied = holding.flat_map(|document| &document.pairs).chain(outside).filter(|(name, _)| {
+            let is_active = |group: regex::Match| active.iter().any(|it| it.eq_ignore_ascii_case(group.as_str()));
+            implying.captures(name).is_some_and(|found| found.get(1).is_none_or(is_active))
+        });
+        let implied: BTreeSet<&str> = implied.flat_map(|(_, value)| value.text.split(',')).map(str::trim).collect();
+        if implied.is_subset(active) {
+            return;
+        }
+        active.extend(implied);
+    }
 }
 
 struct Resolver<'a, 'b> {

@@ -52,6 +52,7 @@ pub(super) fn workload(name: Name, layers: &[Layer], project: &Project) -> Resul
     let names = ["container_name", "hostname"].iter().filter_map(|key| service.value(key)).chain(aliases);
     Ok(Workload {
         hosts: names.map(|host| name.sibling(&host.text.to_lowercase())).collect(),
+        depends_on: service.assignments("depends_on").iter().map(|(other, _)| name.sibling(other)).collect(),
         scale: service.scale(&source)?,
         name,
         source,

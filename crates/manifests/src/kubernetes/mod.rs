@@ -10,7 +10,7 @@ mod scale;
 
 use std::collections::{HashMap, HashSet};
 
-use pgheadroom_budget::{Code, Finding, PassedOver, Severity};
+use pgheadroom_budget::{Code, Finding, Severity};
 
 use self::autoscalers::Autoscalers;
 use self::data::Store;
@@ -34,6 +34,9 @@ pub(crate) fn read(objects: Objects, inventory: &mut Inventory) -> Result<()> {
     };
     let lent: HashSet<&Name> = objects.iter().filter_map(template_of).map(|deployment| &deployment.name).collect();
 
+    let owners: HashSet<(&str, Name)> =
+        objects.iter().filter(|object| object.kind.runs_pods()).flat_map(Object::owners).collect();
+
     let mut selectable = Selectable::default();
     let mut taken = HashSet::new();
     let mut runners: Vec<&Object> = objects.iter().filter(|object| object.kind.runs_pods()).collect();
@@ -46,9 +49,7 @@ pub(crate) fn read(objects: Objects, inventory: &mut Inventory) -> Result<()> {
             inventory.findings.push(without_pods(object)?);
             continue;
         };
-        if object.kind == Kind::Other {
-            let reason = "its kind is not read, so its replicas are not known";
-            inventory.passed_over.push(PassedOver { id: object.name.id(), reason, source: object.node.source.clone() });
+        if object.kind == Kind::Other && owners.contains(&(object.kind_name(), object.name.clone())) {
             continue;
         }
         let mut workload = workload(object, template, &store, &mut autoscalers, &mut inventory.findings)?;
@@ -59,14 +60,17 @@ pub(crate) fn read(objects: Objects, inventory: &mut Inventory) -> Result<()> {
         inventory.workloads.push(workload);
     }
     for service in objects.iter().filter(|object| object.kind == Kind::Service) {
-        if let Some(host) = service.node.str("spec.externalName") {
-            inventory.external_names.insert(service.name.clone(), host.to_owned());
+        if let Some(host) =
+            service.node.str("spec.externalName").map(str::to_owned).or_else(|| operators::selected_by(service))
+        {
+            inventory.external_names.insert(service.name.clone(), host);
         }
         for index in selectable.selected_by(service) {
             inventory.workloads[index].hosts.push(service.name.clone());
         }
     }
     inventory.findings.extend(autoscalers.unused());
+    inventory.findings.extend(objects.iter().filter(|object| object.kind == Kind::Release).filter_map(unrendered));
     Ok(())
 }
 
@@ -91,6 +95,7 @@ fn workload(
         job: matches!(object.kind, Kind::Job | Kind::CronJob | Kind::ScaledJob),
         declared: false,
         hosts: governing.into_iter().collect(),
+        depends_on: Vec::new(),
         containers: pod::containers(object, template, store, findings)?,
         config,
     })
@@ -116,6 +121,17 @@ fn is_accounted_for(object: &Object, by_name: &HashMap<(Kind, &Name), &Object>) 
     });
     let test = object.annotation("helm.sh/hook").is_some_and(|hook| hook.starts_with("test"));
     owned || zalando || ended || test || matches!(node.str("status.phase"), Some("Succeeded" | "Failed"))
+}
+
+/// In a cluster dump, what a release installs is there beside it.
+fn unrendered(release: &Object) -> Option<Finding> {
+    let (id, node) = (release.name.id(), &release.node);
+    let values = node.get("spec.values").or(node.get("spec.source.helm")).filter(|_| node.get("status").is_none())?;
+    let message =
+        format!("{} {id} gives a database to a chart that is not rendered, so it is not counted.", release.kind_name());
+    let finding = Finding::new(Severity::Unknown, Code::Unrendered, &id, &node.source, message);
+    crate::app::configures_a_database(values)
+        .then(|| finding.advise("Check the output of `helm template` in its place."))
 }
 
 fn without_pods(object: &Object) -> Result<Finding> {

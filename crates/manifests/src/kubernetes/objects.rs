@@ -23,8 +23,10 @@ pub(super) enum Kind {
     ScaledJob,
     Job,
     Pod,
-    /// A kind that is not read, though it has a pod template.
+    /// Any other kind that has a pod template.
     Other,
+    /// A Helm chart that Flux or Argo CD will render.
+    Release,
     Service,
     ConfigMap,
     Secret,
@@ -54,6 +56,7 @@ impl Kind {
             ("Secret", "") => Self::Secret,
             ("HorizontalPodAutoscaler", _) => Self::Hpa,
             ("ScaledObject", _) => Self::ScaledObject,
+            ("HelmRelease", "helm.toolkit.fluxcd.io") | ("Application", "argoproj.io") => Self::Release,
             ("Cluster", "postgresql.cnpg.io") => Self::CnpgCluster,
             ("Pooler", "postgresql.cnpg.io") => Self::CnpgPooler,
             ("postgresql", "acid.zalan.do") => Self::Zalando,
@@ -92,6 +95,12 @@ impl Object {
 
     pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.node.get("metadata.annotations")?.entry(key)?.as_str()
+    }
+
+    /// The kind and name of each object that made it.
+    pub(super) fn owners(&self) -> impl Iterator<Item = (&str, Name)> {
+        let references = self.node.items("metadata.ownerReferences").iter();
+        references.filter_map(|owner| Some((owner.str("kind")?, self.name.sibling(owner.str("name")?))))
     }
 
     /// The node that has the pod's `metadata` and `spec`, if it has containers.
@@ -156,7 +165,7 @@ impl Objects {
                 Some(earlier) => {
                     let same =
                         |path| earlier.node.get(path).zip(object.node.get(path)).is_none_or(|(a, b)| a.same_as(b));
-                    if kind != Kind::Other && !same("spec") {
+                    if !matches!(kind, Kind::Other | Kind::Release) && !same("spec") {
                         let what = format!("{} {}", object.kind_name(), object.name.id());
                         findings.push(duplicate(&what, &earlier.node.source, &object.node.source));
                     }

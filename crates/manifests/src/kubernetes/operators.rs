@@ -32,6 +32,16 @@ pub(super) fn read(
     Ok(())
 }
 
+/// The operator's own name for the pods that another Service selects, such as a load balancer in front of a cluster.
+pub(super) fn selected_by(service: &Object) -> Option<String> {
+    let label = |key: &str| service.node.get("spec.selector")?.entry(key)?.as_str();
+    let replica = label("cnpg.io/instanceRole").or(label("role")).or(label("spilo-role")) == Some("replica");
+    let cnpg = label("cnpg.io/cluster").map(|cluster| format!("{cluster}-{}", if replica { "ro" } else { "rw" }));
+    let zalando = label("cluster-name").filter(|_| label("application") == Some("spilo"));
+    let zalando = zalando.map(|cluster| format!("{cluster}{}", if replica { "-repl" } else { "" }));
+    label("cnpg.io/poolerName").or(label("connection-pooler")).map(str::to_owned).or(cnpg).or(zalando)
+}
+
 fn parameters(node: &Node, path: &str) -> Result<Parameters> {
     let entries = node.map(path)?.map(Node::as_entries).unwrap_or_default();
     Ok(entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value.as_value()?))).collect())
@@ -70,6 +80,13 @@ fn cnpg_cluster(object: &Object, store: &mut Store, inventory: &mut Inventory) -
     // `-r` reaches any instance, so at worst the primary.
     primary.hosts = vec![suffixed(name, "-rw"), suffixed(name, "-r")];
     cluster(object, primary, node.count("spec.instances")?, "-ro", inventory);
+
+    for service in node.items("spec.managed.services.additional") {
+        let host = format!("{}-{}", name.name, service.str("selectorType").unwrap_or("rw"));
+        inventory
+            .external_names
+            .extend(service.str("serviceTemplate.metadata.name").map(|own| (name.sibling(own), host)));
+    }
 
     // The operator makes this Secret, so it is in no manifest, but what it holds is known.
     let secret = suffixed(name, "-app");

@@ -83,7 +83,11 @@ impl<'a> Reader<'a> {
                 Ok(entries) => env.vars.extend(entries.iter().map(|(key, text)| {
                     (if prefix.is_empty() { key.clone() } else { format!("{prefix}{key}").into() }, value_of(text))
                 })),
-                Err(unread) => env.unread.push(unread),
+                Err(unread) => {
+                    // It outranks what came before it.
+                    env.vars.values_mut().for_each(|value| value.assumed |= !unread.secret);
+                    env.unread.push(unread);
+                }
             }
         }
         for var in container.list("env")? {

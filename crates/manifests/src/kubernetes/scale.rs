@@ -33,6 +33,10 @@ pub(super) fn of(object: &Object, findings: &mut Vec<Finding>) -> Result<Scale> 
             let pods = jobs.count * each.max.count;
             Ok(Scale { max: jobs.with(pods), setting: "maxReplicaCount × parallelism", ..each })
         }
+        Kind::Other => {
+            let unknown = || Fact::unknown(1, source, "its kind has no `replicas`");
+            Ok(Scale::rolling(node.count("spec.replicas").ok().flatten().map_or_else(unknown, Fact::doubted)))
+        }
         _ => Ok(Scale::fixed(Fact::read(1, source, "a single pod"), "a single pod")),
     }
 }
@@ -91,6 +95,9 @@ fn cron_job(object: &Object, findings: &mut Vec<Finding>) -> Result<Scale> {
     let spec = node.map("spec.jobTemplate.spec")?.unwrap_or(node);
     let run = job(spec)?;
     let at = &node.get("spec.concurrencyPolicy").unwrap_or(node).source;
+    if node.is_true("spec.suspend") {
+        return Ok(run.updated(Update::Replace, Origin::assumed(at, "it is suspended, and counts as one run by hand")));
+    }
     match node.str("spec.concurrencyPolicy") {
         Some("Forbid") => return Ok(run.updated(Update::Replace, Origin::read(at, "concurrencyPolicy: Forbid"))),
         Some("Replace") => {

@@ -59,6 +59,8 @@ struct Classifier {
     draft: Draft,
     postgresql: Loose,
     pgbouncer: Loose,
+    /// The workloads that are servers or poolers.
+    databases: HashSet<Name>,
 }
 
 pub(super) fn everything(mut inventory: Inventory) -> Result<Draft> {
@@ -72,7 +74,9 @@ pub(super) fn everything(mut inventory: Inventory) -> Result<Draft> {
     inventory.app_files.retain(|text| !text.path.as_ref().is_some_and(|path| mounted.contains(path)));
     let projects = Projects::new(inventory.app_files)?;
 
+    let databases = inventory.workloads.iter().zip(&roles).filter(|(_, roles)| serves(roles));
     let mut classifier = Classifier {
+        databases: databases.map(|(workload, _)| workload.name.clone()).collect(),
         draft: Draft { findings: inventory.findings, passed_over: inventory.passed_over, ..Draft::default() },
         postgresql: Loose::new(inventory.postgresql_files, &mounted, count(Role::Postgres)),
         pgbouncer: Loose::new(inventory.pgbouncer_files, &mounted, count(Role::PgBouncer)),
@@ -97,7 +101,7 @@ pub(super) fn everything(mut inventory: Inventory) -> Result<Draft> {
         classifier.workload(workload, &[Role::Application], &|_, _| Some(project))?;
     }
 
-    let Classifier { mut draft, postgresql, pgbouncer } = classifier;
+    let Classifier { mut draft, postgresql, pgbouncer, .. } = classifier;
     for (name, text) in postgresql.named("postgresql") {
         let server = server::of_file(&text, name, &mut draft.findings)?;
         let index = draft.add_server(server);
@@ -126,7 +130,7 @@ impl Classifier {
             return Ok(());
         }
         workload.hosts.push(workload.name.clone());
-        let mut pools = pools_of(&workload, roles, project_of)?;
+        let mut pools = pools_of(&workload, roles, project_of, &self.databases)?;
         let is_client = pools.iter().any(|pool| roles[pool.container] != Role::Tool);
         let mut local = Listeners::default();
         for (container, role) in workload.containers.iter().zip(roles) {
@@ -207,7 +211,16 @@ impl Classifier {
     }
 }
 
-fn pools_of(workload: &Workload, roles: &[Role], project_of: ProjectOf<'_, '_>) -> Result<Vec<ClientPool>> {
+fn serves(roles: &[Role]) -> bool {
+    roles.iter().any(|role| matches!(role, Role::Postgres | Role::PgBouncer | Role::OtherPooler))
+}
+
+fn pools_of(
+    workload: &Workload,
+    roles: &[Role],
+    project_of: ProjectOf<'_, '_>,
+    databases: &HashSet<Name>,
+) -> Result<Vec<ClientPool>> {
     let mut pools = Vec::new();
     let mut add = |index: usize, found: Vec<Found>| {
         let concurrency = processes::of(workload, &workload.containers[index]);
@@ -230,7 +243,6 @@ fn pools_of(workload: &Workload, roles: &[Role], project_of: ProjectOf<'_, '_>) 
         any |= !found.is_empty();
         add(index, found);
     }
-    let serves = roles.iter().any(|role| matches!(role, Role::Postgres | Role::PgBouncer | Role::OtherPooler));
     let application = roles.iter().position(|role| *role == Role::Application);
     let config = &workload.config;
     let declared = workload.declared
@@ -242,9 +254,12 @@ fn pools_of(workload: &Workload, roles: &[Role], project_of: ProjectOf<'_, '_>) 
     // An application beside a pooler is there to use it.
     let beside_pooler =
         application.is_some() && roles.contains(&Role::PgBouncer) && !looks_like_a_pooler(&workload.name);
-    if !any && (beside_pooler || declared && !serves) {
+    // So is one that waits for a database to start.
+    let awaited = workload.depends_on.iter().find(|other| application.is_some() && databases.contains(other));
+    if !any && (beside_pooler || awaited.is_some() || declared && !serves(roles)) {
+        let address = awaited.map(|other| Address::of_host(&other.name)).unwrap_or_default();
         let size = Fact::unknown(1, &workload.source, "it may be set in source code");
-        add(application.unwrap_or(0), vec![Found::new("its pool", &workload.source, Address::default(), size)]);
+        add(application.unwrap_or(0), vec![Found::new("its pool", &workload.source, address, size)]);
     }
     if roles.contains(&Role::Postgres) {
         pools.retain(|pool| !pool.found.is_only_possible());

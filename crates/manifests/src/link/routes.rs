@@ -69,6 +69,8 @@ pub(super) fn find(draft: &mut Draft) -> Result<Routes> {
     for pooler in 0..router.draft.poolers.len() {
         router.add_pooler(pooler);
     }
+    router.join_spellings();
+    router.drop_other_engines();
     router.find_poolers()?;
     router.follow_the_user()?;
     router.find_servers();
@@ -146,6 +148,39 @@ impl Router<'_> {
         match &self.links[link].lead {
             Lead::Outside(name) => self.outside.get(name).map_or(Lead::Outside(name.clone()), |(to, _)| Lead::To(*to)),
             lead => lead.clone(),
+        }
+    }
+
+    fn hosts_outside(&self, of: impl Fn(&Link) -> bool) -> BTreeSet<Name> {
+        let host = |link: &Link| match &link.lead {
+            Lead::Outside(name) if of(link) => Some(name.clone()),
+            _ => None,
+        };
+        self.links.iter().filter_map(host).collect()
+    }
+
+    /// `pg.data` could be any domain, until something else calls it a Service of the namespace `data`.
+    fn join_spellings(&mut self) {
+        let known = self.hosts_outside(|_| true);
+        for link in &mut self.links {
+            if let Lead::Outside(name) = &mut link.lead
+                && let Some(found) = regex!(r"^([^.]+)\.([^.:]+)(:\d+)?$").captures(&name.name)
+                && let port = found.get(3).map_or("", |port| port.as_str())
+                && let Some(service) = known.get(&Name::new(&found[2], &format!("{}{port}", &found[1])))
+            {
+                *name = service.clone();
+            }
+        }
+    }
+
+    fn drop_other_engines(&mut self) {
+        let postgres = self.hosts_outside(|link| !link.address.any_engine);
+        for link in self.links.iter_mut().filter(|link| link.address.any_engine) {
+            match &link.lead {
+                Lead::To(_) => {}
+                Lead::Outside(name) if postgres.contains(name) => {}
+                _ => link.lead = Lead::NotPostgres,
+            }
         }
     }
 

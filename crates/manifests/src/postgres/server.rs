@@ -145,7 +145,7 @@ pub(crate) fn of_container(
             message,
         ));
     }
-    let adopted = spare.take_if(|_| mounted.is_empty());
+    let adopted = spare.take_if(|_| mounted.is_empty() && (!official || named.is_some()));
     if let Some(text) = &adopted {
         conf.read_main(text, &[])?;
         conf.parameters.values_mut().for_each(|value| value.assumed = true);

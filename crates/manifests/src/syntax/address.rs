@@ -9,6 +9,8 @@ pub(crate) struct Address {
     pub(crate) port: Option<u16>,
     pub(crate) database: Option<String>,
     pub(crate) user: Option<String>,
+    /// It is written as for several engines, and is PostgreSQL's only if its host is known to be.
+    pub(crate) any_engine: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +47,7 @@ impl Address {
             port: self.port.or(other.port),
             database: self.database.or_else(|| other.database.clone()),
             user: self.user.or_else(|| other.user.clone()),
+            any_engine: self.any_engine,
         }
     }
 
@@ -64,6 +67,7 @@ impl Address {
             port: get(&["port"]).and_then(|port| port.parse().ok()),
             database: get(&["dbname", "database"]),
             user: get(&["user", "username", "userid"]),
+            any_engine: false,
         };
         host.unwrap_or_default().or(&rest)
     }
@@ -143,6 +147,7 @@ fn of_ado(text: &str) -> Option<ConnectionString> {
     let named_so = address.host.as_deref().is_some_and(|host| host.contains("postgres") || host.contains("pg"));
     let postgres =
         has("host") || (has("server") && (has("username") || named_so || matches!(address.port, Some(5432 | 6432))));
-    (postgres && address.port != Some(3306) && (address.database.is_some() || address.user.is_some()))
-        .then(|| ConnectionString { address, scheme: "ado".to_owned(), parameters })
+    let complete = (has("host") || has("server")) && (address.database.is_some() || address.user.is_some());
+    let address = Address { any_engine: !postgres, ..address };
+    (complete && address.port != Some(3306)).then(|| ConnectionString { address, scheme: "ado".to_owned(), parameters })
 }

@@ -20,6 +20,25 @@ pub(crate) fn dotenv(text: &Text) -> Pairs {
         .collect()
 }
 
+/// The simple assignments of an INI or TOML file, as `section.name`.
+pub(crate) fn sections(text: &Text) -> Pairs {
+    let assignment = regex!(r#"^"?([\w.-]+)"?\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|(.*?))(?:\s+[#;].*)?$"#);
+    let mut section = "";
+    let mut pairs = Pairs::new();
+    for (source, line) in text.lines() {
+        if let Some(header) = regex!(r"^\[+([^\]]*)\]").captures(line).and_then(|found| found.get(1)) {
+            section = header.as_str();
+        } else if let Some(found) = assignment.captures(line) {
+            let value = found.iter().skip(2).flatten().next().map_or("", |value| value.as_str());
+            pairs.push((
+                format!("{section}.{}", &found[1]).trim_start_matches('.').to_owned(),
+                Value::new(value, &source),
+            ));
+        }
+    }
+    pairs
+}
+
 /// A Java `.properties` file, as the documents into which Spring splits it at `#---`.
 pub(crate) fn properties(text: &Text) -> Result<Vec<Pairs>> {
     let mut documents = Vec::new();
