@@ -203,3 +203,36 @@ fn a_host_in_an_ini_is_the_same_server_as_in_a_manifest() {
     assert_eq!(report.exits(0).all("servers", "name"), ["db"]);
     assert_eq!(report.server("db")["peak"]["steady"], 25);
 }
+
+#[test]
+fn a_real_pgbouncer_opens_exactly_the_ceiling_that_is_reported() {
+    use pgheadroom_testkit::programs::command;
+    use pgheadroom_testkit::{Daemon, PgBouncer, Postgres, require, wait_for};
+
+    require!("initdb", "pgbouncer");
+    for (cap, ceiling) in [(0, 12), (4, 8)] {
+        let server = Postgres::start("");
+        let settings = format!(
+            "default_pool_size = 2\nreserve_pool_size = 1\nreserve_pool_timeout = 0.1\nmax_db_connections = {cap}"
+        );
+        let pooler = PgBouncer::with_aliases(&server, &["one", "two"], &settings);
+        let flags = "check pgbouncer.ini --format json --max-connections 100 --set pgbouncer.users=2";
+        assert_eq!(run_in(pooler.folder.path(), flags, b"").checked().pooler("pgbouncer")["peak"]["steady"], ceiling);
+
+        let logins = ["app", "postgres"].map(|user| ["one", "two"].map(|alias| pooler.url_for(user, alias))).concat();
+        let client = |url: &String| {
+            Daemon::start(
+                command("psql").args(["-X", url, "-c", "SELECT pg_sleep(120)"]),
+                pooler.folder.path().join("psql.log"),
+            )
+        };
+        // A pool's first client needs a server connection to log in, so each gets one before the cap is reached.
+        let mut clients: Vec<Daemon> = logins.iter().map(client).collect();
+        wait_for("each pool is open", || server.sessions("wait_event = 'PgSleep'") == 4);
+        clients.extend(logins.iter().flat_map(|url| [url; 4]).map(client));
+        let waiting = || pooler.admin("SHOW CLIENTS").lines().filter(|line| line.contains("|waiting|")).count();
+        wait_for("the rest queue", || {
+            server.sessions("wait_event = 'PgSleep'") == ceiling && waiting() == 20 - ceiling
+        });
+    }
+}

@@ -1,0 +1,213 @@
+//! The one place that opens a PostgreSQL connection: from a connection string to a logged-in session.
+
+mod conninfo;
+mod passfile;
+mod socket;
+mod target;
+mod tls;
+mod verifier;
+
+use std::net::SocketAddr;
+
+use tokio_postgres::error::SqlState;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use self::socket::{Address, Encryption};
+pub(crate) use self::socket::{Io, Route, Socket};
+pub use self::target::Target;
+use self::target::{Host, Role, default_socket_folder};
+use self::tls::Mode;
+use crate::Error;
+use crate::error::describe;
+use crate::session::{Session, SessionOptions};
+
+/// The lines of one of libpq's files, without comments.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'))
+}
+
+/// Why one attempt failed.
+struct Failure {
+    message: String,
+    code: Option<SqlState>,
+    /// The server may take the other kind of connection, plain or encrypted.
+    other_kind_may_do: bool,
+}
+
+impl Failure {
+    fn new(message: impl ToString) -> Self {
+        Self { message: message.to_string(), code: None, other_kind_may_do: false }
+    }
+}
+
+impl From<tokio_postgres::Error> for Failure {
+    fn from(error: tokio_postgres::Error) -> Self {
+        Self { code: error.code().cloned(), ..Self::new(describe(&error)) }
+    }
+}
+
+/// What is read from files for one host.
+struct Credentials {
+    password: Result<Option<String>, String>,
+    tls: Option<MakeRustlsConnect>,
+}
+
+impl Target {
+    /// Opens one connection, outside any pool. Hosts are tried in turn, each address for up to `connect_timeout`.
+    pub async fn connect(&self) -> Result<Session, Error> {
+        self.open(&SessionOptions::default()).await
+    }
+
+    pub(crate) async fn open(&self, options: &SessionOptions) -> Result<Session, Error> {
+        let mut hosts: Vec<&Host> = self.hosts.iter().collect();
+        if self.shuffle {
+            fastrand::shuffle(&mut hosts);
+        }
+        let passes = match self.wanted {
+            Some(Role::PreferStandby) => vec![Some(Role::Standby), None],
+            wanted => vec![wanted],
+        };
+        let mut failures = Vec::new();
+        for wanted in passes {
+            failures.clear();
+            for host in &hosts {
+                match self.try_host(host, wanted, options).await {
+                    Ok(session) => return Ok(session),
+                    Err(failure) => failures.push((format!("{host}: {}", failure.message), failure.code)),
+                }
+            }
+        }
+        let (messages, codes): (Vec<_>, Vec<_>) = failures.into_iter().unzip();
+        let message = format!("cannot connect as {:?} to {}", self.user, messages.join("; nor to "));
+        Err(Error::connect(message, codes.into_iter().flatten().next()))
+    }
+
+    async fn try_host(&self, host: &Host, wanted: Option<Role>, options: &SessionOptions) -> Result<Session, Failure> {
+        let (target, owned) = (self.clone(), host.clone());
+        let credentials = tokio::task::spawn_blocking(move || target.credentials(&owned));
+        let credentials = credentials.await.map_err(Failure::new)?.map_err(Failure::new)?;
+        let mut failure = Failure::new("the name has no address");
+        for address in self.in_time(self.addresses(host)).await.map_err(Failure::new)?? {
+            let attempt = async {
+                let session = self.try_address(host, address, &credentials, options).await?;
+                if let Some(role) = wanted {
+                    check_role(&session, role).await?;
+                }
+                Ok(session)
+            };
+            match self.in_time(attempt).await.map_err(Failure::new).flatten() {
+                Ok(session) => return Ok(session),
+                // A server's own answer says more than a later address at which nothing listens.
+                Err(later) if failure.code.is_none() => failure = later,
+                Err(_) => {}
+            }
+        }
+        if let Err(why) = credentials.password {
+            failure.message += &format!(" ({why})");
+        }
+        Err(failure)
+    }
+
+    /// Holds `work` to `connect_timeout`.
+    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, String> {
+        let Some(limit) = self.connect_timeout else { return Ok(work.await) };
+        tokio::time::timeout(limit, work).await.map_err(|_| format!("no answer in {limit:?} (connect_timeout)"))
+    }
+
+    fn credentials(&self, host: &Host) -> Result<Credentials, String> {
+        let name = if host.name == default_socket_folder() { "localhost" } else { &host.name };
+        let password = match (&self.password, &self.passfile) {
+            (None, Some(path)) => passfile::look_up(path, [name, &host.port.to_string(), &self.database, &self.user]),
+            (password, _) => Ok(password.clone()),
+        };
+        let tls = (self.tls.mode != Mode::Disable && !host.is_unix()).then(|| self.tls.load()).transpose()?;
+        Ok(Credentials { password, tls: tls.map(MakeRustlsConnect::new) })
+    }
+
+    async fn addresses(&self, host: &Host) -> Result<Vec<Address>, Failure> {
+        let mut addresses: Vec<SocketAddr> = match host.address {
+            _ if host.is_unix() => return Ok(vec![Address::Unix(format!("{}/.s.PGSQL.{}", host.name, host.port))]),
+            Some(address) => vec![(address, host.port).into()],
+            None => tokio::net::lookup_host((&*host.name, host.port)).await.map_err(Failure::new)?.collect(),
+        };
+        if self.shuffle {
+            fastrand::shuffle(&mut addresses);
+        }
+        Ok(addresses.into_iter().map(|address| Address::Tcp(address, self.tcp.clone())).collect())
+    }
+
+    /// `allow` and `prefer` each try one kind of connection, and then the other.
+    async fn try_address(
+        &self,
+        host: &Host,
+        address: Address,
+        credentials: &Credentials,
+        options: &SessionOptions,
+    ) -> Result<Session, Failure> {
+        let encrypted = credentials.tls.clone().map(|connector| Encryption {
+            connector,
+            name: host.name.clone(),
+            required: self.tls.mode != Mode::Prefer,
+            direct: self.tls.direct,
+        });
+        let (first, second) = match self.tls.mode {
+            Mode::Allow if encrypted.is_some() => (None, Some(encrypted)),
+            Mode::Prefer => (encrypted, Some(None)),
+            _ => (encrypted, None),
+        };
+        let log_in = |encryption| self.log_in(Route { address: address.clone(), encryption }, credentials, options);
+        match (log_in(first).await, second) {
+            (Err(first), Some(second)) if first.other_kind_may_do => log_in(second).await.map_err(|second| Failure {
+                message: format!("{}, and then: {}", first.message, second.message),
+                code: second.code.or(first.code),
+                ..second
+            }),
+            (result, _) => result,
+        }
+    }
+
+    async fn log_in(
+        &self,
+        route: Route,
+        credentials: &Credentials,
+        options: &SessionOptions,
+    ) -> Result<Session, Failure> {
+        let io = route.dial().await.map_err(Failure::new)?;
+        let socket =
+            route.secure(io).await.map_err(|error| Failure { other_kind_may_do: true, ..Failure::new(error) })?;
+        let other_kind_exists = socket.binding.is_some() || self.tls.mode == Mode::Allow;
+        let mut config = tokio_postgres::Config::new();
+        config.user(&self.user).dbname(&self.database).channel_binding(self.channel_binding);
+        config.application_name(self.application_name.clone().unwrap_or_else(program_name));
+        if let Ok(Some(password)) = &credentials.password {
+            config.password(password);
+        }
+        if let Some(options) = &self.options {
+            config.options(options);
+        }
+        Session::start(config, socket, route, options).await.map_err(|error| {
+            // pg_hba.conf refuses with the first, and PgBouncer with the second.
+            let codes = [SqlState::INVALID_AUTHORIZATION_SPECIFICATION, SqlState::PROTOCOL_VIOLATION];
+            let refused = error.code().is_some_and(|code| codes.contains(code));
+            Failure { other_kind_may_do: other_kind_exists && refused, ..error.into() }
+        })
+    }
+}
+
+async fn check_role(session: &Session, role: Role) -> Result<(), Failure> {
+    let (question, answer, otherwise) = match role {
+        Role::ReadWrite => ("SHOW transaction_read_only", "off", "it is read-only"),
+        Role::ReadOnly => ("SHOW transaction_read_only", "on", "it is not read-only"),
+        Role::Primary => ("SELECT pg_catalog.pg_is_in_recovery()", "f", "it is a standby"),
+        Role::Standby | Role::PreferStandby => ("SELECT pg_catalog.pg_is_in_recovery()", "t", "it is not a standby"),
+    };
+    match session.ask(question).await? == answer {
+        true => Ok(()),
+        false => Err(Failure::new(format!("{otherwise} (target_session_attrs)"))),
+    }
+}
+
+fn program_name() -> String {
+    let name = std::env::current_exe().ok().and_then(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+    name.unwrap_or_else(|| "pgheadroom-pool".to_owned())
+}

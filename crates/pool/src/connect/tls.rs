@@ -1,0 +1,143 @@
+//! libpq's TLS parameters, as a rustls configuration.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rustls::crypto::{CryptoProvider, ring};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{ClientConfig, SupportedProtocolVersion, version};
+
+use super::conninfo::{Environment, Parameters, in_home, invalid};
+use super::verifier::Verifier;
+use crate::Error;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Mode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    VerifyCa,
+    VerifyFull,
+}
+
+#[derive(Clone)]
+pub(super) struct TlsOptions {
+    pub(super) mode: Mode,
+    pub(super) direct: bool,
+    sni: bool,
+    versions: Vec<&'static SupportedProtocolVersion>,
+    system_roots: bool,
+    roots: File,
+    revoked: File,
+    certificate: File,
+    key: File,
+}
+
+/// A file that was named must exist; one in `~/.postgresql` counts if it does.
+#[derive(Clone)]
+enum File {
+    Named(PathBuf),
+    Default(Option<PathBuf>),
+}
+
+impl File {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Named(path) => Some(path),
+            Self::Default(path) => path.as_deref().filter(|path| path.exists()),
+        }
+    }
+
+    fn read<T: PemObject>(&self, key: &str) -> Result<Vec<T>, String> {
+        let Some(path) = self.path() else { return Ok(Vec::new()) };
+        let bytes = std::fs::read(path).map_err(|error| format!("{key} {}: {error}", path.display()))?;
+        // The parser's own error would quote the file, which may be a key.
+        let items = T::pem_slice_iter(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let items = items.collect::<Result<Vec<T>, _>>().ok().filter(|items| !items.is_empty());
+        items.ok_or_else(|| format!("{key} {}: expected PEM of that kind, not encrypted", path.display()))
+    }
+}
+
+impl TlsOptions {
+    pub(super) fn read(given: &Parameters, environment: Environment) -> Result<Self, Error> {
+        let modes = [
+            ("disable", Mode::Disable),
+            ("allow", Mode::Allow),
+            ("prefer", Mode::Prefer),
+            ("require", Mode::Require),
+            ("verify-ca", Mode::VerifyCa),
+            ("verify-full", Mode::VerifyFull),
+        ];
+        let system_roots = given.get("sslrootcert") == Some("system");
+        let mode =
+            given.choice("sslmode", &modes)?.unwrap_or(if system_roots { Mode::VerifyFull } else { Mode::Prefer });
+        if system_roots && mode != Mode::VerifyFull {
+            return Err(invalid("sslrootcert=system needs sslmode=verify-full: anyone can get a public certificate"));
+        }
+        let direct = given.choice("sslnegotiation", &[("postgres", false), ("direct", true)])?.unwrap_or(false);
+        if direct && mode < Mode::Require {
+            return Err(invalid("sslnegotiation=direct needs sslmode=require or stricter"));
+        }
+        let minors = [("TLSv1", 0), ("TLSv1.1", 1), ("TLSv1.2", 2), ("TLSv1.3", 3)];
+        let allowed = given.choice("ssl_min_protocol_version", &minors)?.unwrap_or(2)
+            ..=given.choice("ssl_max_protocol_version", &minors)?.unwrap_or(3);
+        let versions = [(2, &version::TLS12), (3, &version::TLS13)];
+        let file = |key, default| match given.get(key) {
+            Some(path) => File::Named(path.into()),
+            None => File::Default(in_home(&format!(".postgresql/{default}"), environment)),
+        };
+        Ok(Self {
+            mode,
+            direct,
+            sni: given.choice("sslsni", &[("0", false), ("1", true)])?.unwrap_or(true),
+            versions: versions.into_iter().filter(|(minor, _)| allowed.contains(minor)).map(|(_, it)| it).collect(),
+            system_roots,
+            roots: file("sslrootcert", "root.crt"),
+            revoked: file("sslcrl", "root.crl"),
+            certificate: match given.choice("sslcertmode", &[("disable", false), ("allow", true)])? {
+                Some(false) => File::Default(None),
+                _ => file("sslcert", "postgresql.crt"),
+            },
+            key: file("sslkey", "postgresql.key"),
+        })
+    }
+
+    /// Reads the files as they are now.
+    pub(super) fn load(&self) -> Result<ClientConfig, String> {
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange; a program that wants one installs a provider"
+        )]
+        let provider = CryptoProvider::get_default().cloned().unwrap_or_else(|| ring::default_provider().into());
+        let roots = match self.system_roots {
+            true => rustls_native_certs::load_native_certs().certs,
+            false => self.roots.read("sslrootcert")?,
+        };
+        if roots.is_empty() && self.mode >= Mode::VerifyCa {
+            return Err("sslmode asks to verify the server, and there is no root certificate: \
+                        set sslrootcert to a file, or to `system`"
+                .to_owned());
+        }
+        let verifier = Verifier::new(&provider, roots, self.revoked.read("sslcrl")?, self.mode == Mode::VerifyFull)?;
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&self.versions)
+            .map_err(|_| "ssl_min_protocol_version and ssl_max_protocol_version leave neither TLS 1.2 nor 1.3")?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let chain: Vec<CertificateDer> = self.certificate.read("sslcert")?;
+        let mut config = if chain.is_empty() {
+            builder.with_no_client_auth()
+        } else {
+            let key = self.key.read::<PrivateKeyDer>("sslkey")?.pop().ok_or("sslcert needs sslkey")?;
+            let key = provider.key_provider.load_private_key(key).map_err(|error| format!("sslkey: {error}"))?;
+            // rustls' shorter way parses the certificate, and refuses the X.509 v1 that OpenSSL writes by default.
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key))))
+        };
+        config.enable_sni = self.sni;
+        config.alpn_protocols = vec![b"postgresql".to_vec()];
+        Ok(config)
+    }
+}

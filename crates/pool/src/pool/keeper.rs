@@ -1,0 +1,215 @@
+//! What a pool does off its callers' path: opening, checking, replacing and reporting.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::time::timeout;
+use tracing::Instrument;
+
+use super::shared::Shared;
+use super::slot::{Seat, Slot};
+use super::state::{Failing, State};
+use crate::Error;
+
+/// Logins at once, so that a large pool's start is no storm. While they fail, there is one.
+const MOST_OPENING: usize = 8;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+
+/// Half the default acquire timeout, so that callers who arrive after the server is back are served.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// How long a caller relies on one silent connection before all the idle ones are tried.
+const HEDGE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Check {
+    /// End what is under way on it.
+    Settle,
+    /// Also see that the server answers.
+    Ping,
+    /// The same, while someone waits for it.
+    ForCaller,
+}
+
+impl Shared {
+    pub(super) async fn keep(self: Arc<Self>) {
+        let settings = &self.settings;
+        let soonest = [settings.max_lifetime, settings.keepalive, settings.idle_timeout, settings.leak_threshold];
+        let tick = soonest.into_iter().fold(Duration::from_secs(1), |tick, time| tick.min(time / 4));
+        while self.state.lock().size > 0 {
+            let now = Instant::now();
+            self.sweep(now);
+            self.report_leaks(now);
+            let pause = self.open_missing(now).map_or(tick, |retry| retry.min(tick));
+            let _ = timeout(pause.max(Duration::from_millis(5)), self.seats.bell.notified()).await;
+        }
+    }
+
+    /// The connections that the pool should have now.
+    fn wanted(&self, state: &State) -> usize {
+        self.settings.min_size.map_or(state.size, |least| least.max(state.in_use() + state.line.len()).min(state.size))
+    }
+
+    /// Takes out the idle connections that `picked` picks.
+    fn take_idle(state: &mut State, mut picked: impl FnMut(&Slot) -> bool) -> Vec<Box<Slot>> {
+        let (taken, left): (Vec<_>, Vec<_>) = state.idle.drain(..).partition(|slot| picked(slot));
+        state.idle.extend(left);
+        taken
+    }
+
+    fn sweep(self: &Arc<Self>, now: Instant) {
+        let settings = &self.settings;
+        let mut state = self.state.lock();
+        let mut extra = state.live.saturating_sub(self.wanted(&state));
+        let unused = Self::take_idle(&mut state, |slot| {
+            let unused = extra > 0 && now >= slot.used + settings.idle_timeout;
+            extra -= usize::from(unused);
+            unused
+        });
+        // Callers whose own checks came to nothing leave the rest of the idle ones to be tried here.
+        let overdue = state.line.front().is_some_and(|waiter| now >= waiter.since + HEDGE);
+        let due =
+            |slot: &Slot| overdue || !slot.is_clean() || now >= slot.expires.min(slot.trusted + settings.keepalive);
+        let due = Self::take_idle(&mut state, due);
+        drop(state);
+        unused.into_iter().for_each(|slot| self.retire(self.state.lock(), slot));
+        due.into_iter().for_each(|slot| self.check(slot, Check::Ping));
+    }
+
+    fn report_leaks(&self, now: Instant) {
+        let mut leaks = Vec::new();
+        let mut state = self.state.lock();
+        for loan in state.loans_mut().filter(|loan| !loan.reported && now >= loan.since + self.settings.leak_threshold)
+        {
+            loan.reported = true;
+            leaks.push((loan.borrower.site, now - loan.since));
+        }
+        state.counted.leaks += leaks.len() as u64;
+        drop(state);
+        for (site, held) in leaks {
+            tracing::warn!(
+                pool = &*self.settings.name,
+                "a connection may have leaked: borrowed at {site} and held for {held:.1?} (leak_threshold)"
+            );
+        }
+    }
+
+    /// Starts what may be started. Returns how long until the next try, if it has to wait for one.
+    fn open_missing(self: &Arc<Self>, now: Instant) -> Option<Duration> {
+        let mut state = self.state.lock();
+        let at_once = match &state.failing {
+            Some(failing) if now < failing.retry_at => return Some(failing.retry_at - now),
+            Some(_) => 1,
+            None => MOST_OPENING,
+        };
+        let missing = self.wanted(&state).saturating_sub(state.live);
+        let count =
+            missing.min(state.size.saturating_sub(self.seats.taken())).min(at_once.saturating_sub(state.opening));
+        let seats: Vec<Seat> = (0..count).map(|_| self.seat(&mut state)).collect();
+        drop(state);
+        for seat in seats {
+            let shared = self.clone();
+            self.runtime.spawn(async move { shared.open(seat).await });
+        }
+        None
+    }
+
+    pub(super) fn seat(&self, state: &mut State) -> Seat {
+        state.live += 1;
+        state.opening += 1;
+        self.seats.take()
+    }
+
+    pub(super) async fn open(self: &Arc<Self>, seat: Seat) -> Result<(), Error> {
+        let (pool, start) = (&*self.settings.name, Instant::now());
+        let span = tracing::debug_span!("db.client.connection.create", db.client.connection.pool.name = pool);
+        let opened = Slot::open(&self.settings, seat, &self.warned_of_timeouts).instrument(span).await;
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        state.opening -= 1;
+        let earlier = state.failing.take();
+        let result = match opened {
+            Ok(slot) => {
+                state.counted.create_time.record(now - start);
+                self.offer(state, slot, now);
+                earlier.inspect(|_| tracing::info!(pool, "connected again"));
+                Ok(())
+            }
+            Err(error) => {
+                state.live -= 1;
+                state.counted.connect_failures += 1;
+                let pause = earlier.as_ref().map_or(FIRST_PAUSE, |earlier| (earlier.pause * 2).min(LONGEST_PAUSE));
+                let retry_at = now + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
+                state.failing = Some(Failing { error: error.clone(), pause, retry_at });
+                drop(state);
+                if earlier.is_none_or(|earlier| earlier.error.code() != error.code()) {
+                    tracing::warn!(pool, "{error}");
+                }
+                Err(error)
+            }
+        };
+        self.seats.bell.notify_one();
+        result
+    }
+
+    /// Makes a connection fit to lend and offers it, or closes it.
+    pub(super) fn check(self: &Arc<Self>, mut slot: Box<Slot>, check: Check) {
+        let shared = self.clone();
+        self.runtime.spawn(async move {
+            let good = shared.is_good(&slot, check).await;
+            let now = Instant::now();
+            if check != Check::Settle {
+                slot.trusted = now;
+            }
+            if good && now < slot.expires {
+                return shared.offer(shared.state.lock(), slot, now);
+            }
+            shared.retire(shared.state.lock(), slot);
+            // What ended one connection, such as a restart or a partition, has likely ended the others.
+            if !good {
+                shared.check_idle();
+            }
+        });
+    }
+
+    async fn is_good(self: &Arc<Self>, slot: &Slot, check: Check) -> bool {
+        let patience = self.settings.check_timeout;
+        let mut work = pin!(async {
+            slot.settle(patience).await
+                && (check == Check::Settle || slot.answers("", patience).await && slot.settle(patience).await)
+        });
+        if check == Check::ForCaller {
+            match timeout(HEDGE, &mut work).await {
+                Ok(good) => return good,
+                Err(_) => self.check_idle(),
+            }
+        }
+        work.await
+    }
+
+    fn check_idle(self: &Arc<Self>) {
+        let idle = std::mem::take(&mut self.state.lock().idle);
+        idle.into_iter().for_each(|slot| self.check(slot, Check::Ping));
+    }
+
+    /// Sets the size, where 0 closes the pool, and lets go of what no longer fits. Nothing reopens a closed pool.
+    pub(super) fn resize(&self, size: usize) {
+        let mut state = self.state.lock();
+        if state.size == 0 {
+            return;
+        }
+        state.size = size;
+        let turned_away = if size == 0 { std::mem::take(&mut state.line) } else { Default::default() };
+        let extra = state.live.saturating_sub(size).min(state.idle.len());
+        let extra: Vec<_> = state.idle.drain(..extra).collect();
+        state.live -= extra.len();
+        drop(state);
+        drop(turned_away);
+        for slot in extra {
+            self.runtime.spawn(slot.close(self.settings.check_timeout));
+        }
+        self.seats.bell.notify_one();
+    }
+}

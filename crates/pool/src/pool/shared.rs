@@ -1,0 +1,208 @@
+//! Lending and taking back: the two paths that every borrow takes.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tracing::Instrument;
+
+use super::builder::Settings;
+use super::connection::Connection;
+use super::keeper::Check;
+use super::slot::{Seats, Slot};
+use super::state::{Borrower, Site, State};
+use crate::error::Refusal;
+use crate::{Error, ErrorKind};
+
+pub(super) struct Shared {
+    pub(super) settings: Settings,
+    pub(super) state: Mutex<State>,
+    pub(super) seats: Arc<Seats>,
+    pub(super) runtime: Handle,
+    pub(super) warned_of_timeouts: AtomicBool,
+    /// Pairs of a first and a second borrow that have been warned of. The program's text bounds them.
+    pub(super) warned_of_nesting: Mutex<HashSet<(Site, Site)>>,
+}
+
+enum Answer<'a> {
+    Lent(Connection),
+    Wait(Place<'a>),
+    Refused(Error),
+}
+
+/// A place in line, which is given up when dropped. A connection that is on its way to it then returns by itself.
+struct Place<'a> {
+    shared: &'a Shared,
+    /// Absent once it is out of the line.
+    ticket: Option<u64>,
+    receiver: oneshot::Receiver<Connection>,
+}
+
+impl Shared {
+    pub(super) async fn get(self: &Arc<Self>, site: Site) -> Result<Connection, Error> {
+        let pool = &*self.settings.name;
+        // Without this, a task whose borrows are always served at once would never let others run.
+        tokio::task::coop::consume_budget().await;
+        let mut connection = match self.ask(Borrower { site, task: tokio::task::try_id() }) {
+            Answer::Lent(connection) => connection,
+            Answer::Refused(error) => return Err(error),
+            Answer::Wait(place) => {
+                let span = tracing::debug_span!("db.client.connection.wait", db.client.connection.pool.name = pool);
+                place.wait().instrument(span).await?
+            }
+        };
+        if tracing::span_enabled!(tracing::Level::DEBUG) {
+            connection.span = Some(tracing::debug_span!(
+                "db.client.connection.use",
+                db.client.connection.pool.name = pool,
+                code.file.path = site.file(),
+                code.line.number = site.line()
+            ));
+        }
+        Ok(connection)
+    }
+
+    fn ask(self: &Arc<Self>, borrower: Borrower) -> Answer<'_> {
+        let now = Instant::now();
+        let mut doubtful = Vec::new();
+        let mut state = self.state.lock();
+        let held = state.held_by(borrower);
+        let mut lent = None;
+        while let Some(slot) = state.idle.pop_back() {
+            if !slot.is_clean() || now >= slot.expires {
+                doubtful.push((slot, Check::Settle));
+            } else if now > slot.trusted + self.settings.check_after || !state.line.is_empty() {
+                doubtful.push((slot, Check::ForCaller));
+                break;
+            } else {
+                lent = Some(Connection::new(slot, state.start_loan(borrower, now, now), self.clone()));
+                break;
+            }
+        }
+        // A caller for whom a connection is being checked waits for that, not for another caller.
+        let spare = state.size.saturating_sub(state.in_use());
+        let answer = match lent {
+            Some(connection) => Answer::Lent(connection),
+            None if state.size == 0 => Answer::Refused(self.refusal(&state, ErrorKind::Closed, Duration::ZERO)),
+            None if state.line.len() >= self.settings.backlog(state.size).max(spare) => {
+                state.counted.refusals += 1;
+                Answer::Refused(self.refusal(&state, ErrorKind::BacklogFull, Duration::ZERO))
+            }
+            None => {
+                let (ticket, receiver) = state.join_line(borrower, now);
+                Answer::Wait(Place { shared: self, ticket: Some(ticket), receiver })
+            }
+        };
+        let may_grow = self.settings.min_size.is_some() && state.live < state.size && !state.line.is_empty();
+        drop(state);
+        if may_grow {
+            self.seats.bell.notify_one();
+        }
+        doubtful.into_iter().for_each(|(slot, check)| self.check(slot, check));
+        if let Some(first) = held {
+            self.warn_of_nesting(first, borrower.site);
+        }
+        answer
+    }
+
+    #[cold]
+    fn warn_of_nesting(&self, first: Site, second: Site) {
+        if self.warned_of_nesting.lock().insert((first, second)) {
+            tracing::warn!(
+                pool = &*self.settings.name,
+                "a task borrows a second connection at {second} while it holds one from {first}; \
+                 when enough tasks do so at once, they all wait for each other"
+            );
+        }
+    }
+
+    fn refusal(&self, state: &State, kind: ErrorKind, waited: Duration) -> Error {
+        let refusal = Refusal {
+            pool: self.settings.name.clone(),
+            waited,
+            size: state.size,
+            in_use: state.in_use(),
+            idle: state.idle.len(),
+            waiting: state.line.len(),
+            oldest: state.oldest_loan().map(|loan| (loan.since.elapsed(), loan.borrower.site)),
+            connect_failure: state.failing.as_ref().map(|failing| failing.error.clone()),
+        };
+        Error::refusal(kind, refusal)
+    }
+
+    pub(super) fn take_back(self: &Arc<Self>, mut slot: Box<Slot>, loan: usize) {
+        let now = Instant::now();
+        (slot.used, slot.trusted) = (now, now);
+        let fit = slot.is_clean() && now < slot.expires;
+        let mut state = self.state.lock();
+        let loan = state.end_loan(loan, now);
+        if fit {
+            self.offer(state, slot, now);
+        } else {
+            drop(state);
+            self.check(slot, Check::Settle);
+        }
+        if let Some(loan) = loan.filter(|loan| loan.reported) {
+            let (pool, site, held) = (&*self.settings.name, loan.borrower.site, now - loan.since);
+            tracing::info!(pool, "the connection borrowed at {site} came back after {held:.1?}");
+        }
+    }
+
+    /// Gives a clean connection to the oldest waiter, or makes it idle.
+    pub(super) fn offer(self: &Arc<Self>, mut state: MutexGuard<State>, slot: Box<Slot>, now: Instant) {
+        if state.live > state.size {
+            return self.retire(state, slot);
+        }
+        let Some(waiter) = state.line.pop_front() else { return state.idle.push_back(slot) };
+        let loan = state.start_loan(waiter.borrower, waiter.since, now);
+        drop(state);
+        // If the waiter has just left, this drops the connection, which comes back here for the next.
+        let _ = waiter.hand.send(Connection::new(slot, loan, self.clone()));
+    }
+
+    pub(super) fn retire(&self, mut state: MutexGuard<State>, slot: Box<Slot>) {
+        state.live -= 1;
+        drop(state);
+        self.runtime.spawn(slot.close(self.settings.check_timeout));
+    }
+}
+
+impl Place<'_> {
+    async fn wait(mut self) -> Result<Connection, Error> {
+        let shared = self.shared;
+        let handed = match tokio::time::timeout(shared.settings.acquire_timeout, &mut self.receiver).await {
+            Ok(handed) => handed,
+            Err(_) => match self.time_out() {
+                Some(error) => return Err(error),
+                None => (&mut self.receiver).await,
+            },
+        };
+        self.ticket = None;
+        handed.map_err(|_| shared.refusal(&shared.state.lock(), ErrorKind::Closed, Duration::ZERO))
+    }
+
+    /// `None` if a connection is on its way after all.
+    fn time_out(&mut self) -> Option<Error> {
+        let mut state = self.shared.state.lock();
+        let waiter = state.leave_line(self.ticket.take()?)?;
+        let waited = waiter.since.elapsed();
+        state.counted.timeouts += 1;
+        state.counted.wait_time.record(waited);
+        let error = self.shared.refusal(&state, ErrorKind::Timeout, waited);
+        drop(state);
+        Some(error)
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket {
+            let waiter = self.shared.state.lock().leave_line(ticket);
+            drop(waiter);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! One of a pool's connections: opening it, and making it fit to lend.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::builder::{Pooler, Settings};
+use super::cache::StatementCache;
+use crate::Error;
+use crate::error::describe;
+use crate::session::{Rest, Session, SessionOptions};
+
+/// How long an abandoned query may take to end by itself. A cancel costs the server a process.
+const GRACE: Duration = Duration::from_millis(10);
+
+/// Requests to cancel, each after twice the pause: one can arrive too early, and a pipeline takes one for each query.
+const MOST_CANCELS: u32 = 8;
+
+/// Counts sockets, from before they open until after they close.
+#[derive(Default)]
+pub(super) struct Seats {
+    taken: AtomicUsize,
+    /// Wakes the keeper.
+    pub(super) bell: Arc<Notify>,
+    pub(super) emptied: Notify,
+}
+
+pub(super) struct Seat(Arc<Seats>);
+
+impl Seats {
+    pub(super) fn taken(&self) -> usize {
+        self.taken.load(Ordering::Acquire)
+    }
+
+    pub(super) fn take(self: &Arc<Self>) -> Seat {
+        self.taken.fetch_add(1, Ordering::AcqRel);
+        Seat(self.clone())
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        if self.0.taken.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.0.emptied.notify_waiters();
+        }
+        self.0.bell.notify_one();
+    }
+}
+
+pub(super) struct Slot {
+    pub(super) session: Session,
+    pub(super) statements: StatementCache,
+    pub(super) expires: Instant,
+    /// When it was last returned.
+    pub(super) used: Instant,
+    /// When it was last returned or tested.
+    pub(super) trusted: Instant,
+    seat: Seat,
+}
+
+impl Slot {
+    pub(super) async fn open(settings: &Settings, seat: Seat, warned: &AtomicBool) -> Result<Box<Self>, Error> {
+        let unnamed_statements = settings.pooler == Pooler::Transaction;
+        let session =
+            settings.target.open(&SessionOptions { unnamed_statements, on_close: Some(seat.0.bell.clone()) }).await?;
+        let failure = match settings.target.in_time(set_timeouts(&session, settings, warned)).await {
+            Ok(Ok(())) => None,
+            Ok(Err(error)) => Some((describe(&error), error.code().cloned())),
+            Err(late) => Some((late, None)),
+        };
+        if let Some((why, code)) = failure {
+            session.close(settings.check_timeout).await;
+            return Err(Error::connect(format!("cannot set the timeouts on {}: {why}", settings.target), code));
+        }
+        // Without named statements the server cannot tell us that a cached one's columns have changed.
+        let statements = StatementCache::new(if unnamed_statements { 0 } else { settings.statement_cache });
+        let (now, lifetime) = (Instant::now(), settings.max_lifetime.mul_f64(1.0 - fastrand::f64() / 10.0));
+        Ok(Box::new(Self { session, statements, expires: now + lifetime, used: now, trusted: now, seat }))
+    }
+
+    pub(super) fn is_clean(&self) -> bool {
+        self.session.rest() == Some(Rest::Clean)
+    }
+
+    /// Ends whatever a borrower left under way. False if the connection is beyond that.
+    pub(super) async fn settle(&self, patience: Duration) -> bool {
+        let mut cancels = 0;
+        let mut rolled_back = false;
+        loop {
+            match timeout(GRACE * (1 << cancels), self.session.until_rest()).await {
+                Ok(Rest::Clean) => return true,
+                Ok(Rest::InTransaction) if !rolled_back && self.answers("ROLLBACK", patience).await => {
+                    rolled_back = true
+                }
+                Ok(_) => return false,
+                Err(_) if cancels == MOST_CANCELS => return false,
+                Err(_) => {
+                    cancels += 1;
+                    // A cancel that the server has not confirmed could still hit the next borrower's query.
+                    if self.session.is_cancellable()
+                        && !matches!(timeout(patience, self.session.cancel()).await, Ok(Ok(())))
+                    {
+                        return false;
+                    }
+                }
+            }
+        }
+    }
+
+    pub(super) async fn answers(&self, sql: &str, patience: Duration) -> bool {
+        matches!(timeout(patience, self.session.batch_execute(sql)).await, Ok(Ok(())))
+    }
+
+    pub(super) async fn close(self: Box<Self>, patience: Duration) {
+        let Self { session, seat, .. } = *self;
+        session.close(patience).await;
+        drop(seat);
+    }
+}
+
+async fn set_timeouts(
+    session: &Session,
+    settings: &Settings,
+    warned: &AtomicBool,
+) -> Result<(), tokio_postgres::Error> {
+    if settings.pooler == Pooler::None && !settings.timeouts.is_empty() {
+        // Not as start-up options, which PgBouncer refuses.
+        let sql: String = settings.timeouts.iter().map(|(name, millis)| format!("SET {name} = {millis};")).collect();
+        return session.batch_execute(&sql).await;
+    }
+    // Behind transaction pooling, a SET would stay on a server connection that other clients get.
+    if !warned.swap(true, Ordering::Relaxed) {
+        for (name, _) in settings.timeouts.iter().filter(|(_, millis)| *millis > 0) {
+            if session.ask(&format!("SHOW {name}")).await? == "0" {
+                tracing::warn!(
+                    pool = &*settings.name,
+                    "behind transaction pooling, {name} holds only within `begin`; for the rest, ALTER ROLE … SET {name}"
+                );
+            }
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! One logged-in connection, whose state is known at all times.
+
+mod link;
+mod protocol;
+mod tap;
+
+use std::future::poll_fn;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+use std::{fmt, io};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::sync::Notify;
+use tokio::task::AbortHandle;
+use tokio_postgres::config::{SslMode, SslNegotiation};
+use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage};
+
+use self::link::Link;
+pub(crate) use self::link::Rest;
+use self::protocol::Protocol;
+use self::tap::{Negotiated, Tap};
+use crate::connect::{Route, Socket};
+use crate::error::describe;
+
+const CANCEL_REQUEST: u32 = 80_877_102;
+
+#[derive(Clone, Default)]
+pub(crate) struct SessionOptions {
+    pub(crate) unnamed_statements: bool,
+    /// Rung when the connection ends.
+    pub(crate) on_close: Option<Arc<Notify>>,
+}
+
+/// One connection, outside any pool. It is a [`Client`], and dropping it closes the socket at once.
+pub struct Session {
+    client: Client,
+    driver: Driver,
+    route: Route,
+}
+
+/// The task that owns the socket.
+struct Driver {
+    link: Arc<Link>,
+    task: AbortHandle,
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// Reports the end of the driver's task, however it comes.
+struct Ending(Arc<Link>, Option<Arc<Notify>>);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.set_closed();
+        self.1.iter().for_each(|bell| bell.notify_one());
+    }
+}
+
+/// The fields drop in order, so the socket is closed by the time that its end is reported.
+struct Driven {
+    connection: tokio_postgres::Connection<Tap, Tap>,
+    ending: Ending,
+}
+
+impl Driven {
+    async fn run(mut self) {
+        let link = self.ending.0.clone();
+        let waker = Waker::from(link.clone());
+        let result = poll_fn(|cx| {
+            link.before_poll(cx);
+            loop {
+                match self.connection.poll_message(&mut Context::from_waker(&waker)) {
+                    Poll::Ready(Some(Ok(AsyncMessage::Notice(notice)))) => {
+                        tracing::debug!(code = notice.code().code(), "notice from the server");
+                    }
+                    Poll::Ready(Some(Ok(_))) => {}
+                    Poll::Ready(end) => return Poll::Ready(end),
+                    Poll::Pending => {
+                        link.after_poll();
+                        return Poll::Pending;
+                    }
+                }
+            }
+        });
+        if let Some(Err(error)) = result.await {
+            tracing::debug!("connection ended: {}", describe(&error));
+        }
+    }
+}
+
+impl Session {
+    pub(crate) async fn start(
+        mut config: Config,
+        socket: Socket,
+        route: Route,
+        options: &SessionOptions,
+    ) -> Result<Self, tokio_postgres::Error> {
+        let link = Arc::new(Link::new(Protocol::new(!options.unnamed_statements)));
+        config.ssl_mode(SslMode::Require).ssl_negotiation(SslNegotiation::Direct);
+        let (client, connection) = config.connect_raw(Tap::new(socket, link.clone()), Negotiated).await?;
+        let driven = Driven { connection, ending: Ending(link.clone(), options.on_close.clone()) };
+        Ok(Self { client, driver: Driver { link, task: tokio::spawn(driven.run()).abort_handle() }, route })
+    }
+
+    /// Asks the server to cancel the running query, and waits until it has taken the request.
+    ///
+    /// Use this in place of [`Client::cancel_token`], which does not know the way to the server.
+    pub async fn cancel(&self) -> io::Result<()> {
+        let key = self.driver.link.protocol.lock().cancel_key.clone();
+        let mut io = self.route.open().await?.io;
+        io.write_all(&[&(key.len() as u32 + 8).to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), &key[..]].concat())
+            .await?;
+        io.flush().await?;
+        // The server hangs up when it has signalled the backend. Until then, the request could hit a later query.
+        let _ = io.read(&mut [0]).await;
+        Ok(())
+    }
+
+    /// Says goodbye, and waits for up to `patience` until the server has freed its slot.
+    pub async fn close(self, patience: Duration) {
+        let Self { client, driver, .. } = self;
+        drop(client);
+        let closed = || driver.link.until(|rest| rest == Rest::Closed);
+        if tokio::time::timeout(patience, closed()).await.is_err() {
+            driver.task.abort();
+            closed().await;
+        }
+    }
+
+    /// `None` while anything is under way.
+    pub(crate) fn rest(&self) -> Option<Rest> {
+        self.driver.link.rest()
+    }
+
+    pub(crate) async fn until_rest(&self) -> Rest {
+        self.driver.link.until(|_| true).await
+    }
+
+    pub(crate) fn is_cancellable(&self) -> bool {
+        self.driver.link.protocol.lock().is_cancellable()
+    }
+
+    /// Changes whenever the server refuses a prepared statement as missing or outdated.
+    pub(crate) fn stale_statements(&self) -> u32 {
+        self.driver.link.protocol.lock().stale_statements
+    }
+
+    /// The first value that `sql` gives, as text.
+    pub(crate) async fn ask(&self, sql: &str) -> Result<String, tokio_postgres::Error> {
+        let value = self.client.simple_query(sql).await?.into_iter().find_map(|message| match message {
+            SimpleQueryMessage::Row(row) => Some(row.try_get(0).ok()??.to_owned()),
+            _ => None,
+        });
+        Ok(value.unwrap_or_default())
+    }
+}
+
+impl Deref for Session {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl DerefMut for Session {
+    fn deref_mut(&mut self) -> &mut Client {
+        &mut self.client
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}

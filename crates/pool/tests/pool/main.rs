@@ -1,0 +1,13 @@
+//! The pool against real PostgreSQL and PgBouncer.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod abandoned;
+mod connecting;
+mod failures;
+mod lending;
+mod pgbouncer;
+mod reporting;
+mod statements;
+mod tls;

@@ -1,0 +1,20 @@
+//! Throwaway servers on loopback, for tests and benchmarks. Each stops when it is dropped, and when its test is killed.
+//!
+//! Internal to pgheadroom. It panics where a test should fail.
+
+#![allow(clippy::unwrap_used)]
+
+mod certificates;
+mod daemon;
+mod pgbouncer;
+mod postgres;
+pub mod programs;
+mod relay;
+mod wait;
+
+pub use crate::certificates::Authority;
+pub use crate::daemon::{Daemon, Folder, free_port};
+pub use crate::pgbouncer::PgBouncer;
+pub use crate::postgres::{PASSWORD, Postgres, PostgresOptions};
+pub use crate::relay::Relay;
+pub use crate::wait::{eventually, wait_for};

@@ -1,0 +1,120 @@
+//! PostgreSQL, with a superuser `postgres`, and a role `app` that owns a database `app`.
+
+use std::process::Command;
+
+use rustix::process::Signal;
+
+use crate::programs::{command, output, try_output};
+use crate::{Daemon, Folder, free_port};
+
+/// Every role's password.
+pub const PASSWORD: &str = "s3cret-pw";
+
+#[derive(Clone, Default)]
+pub struct PostgresOptions<'a> {
+    /// A set of the tools, such as `postgresql-18`. Default: the system's.
+    pub set: Option<&'a str>,
+    /// Lines for `postgresql.conf`. Without them `fsync` is off.
+    pub settings: &'a str,
+    /// Lines for `pg_hba.conf` about TCP. Default: a password for all.
+    pub hba: Option<&'a str>,
+    /// Files for the data folder, such as `server.crt`.
+    pub files: &'a [(&'a str, &'a str)],
+}
+
+pub struct Postgres {
+    daemon: Option<Daemon>,
+    pub folder: Folder,
+    pub port: u16,
+    prefix: String,
+}
+
+impl Postgres {
+    /// With these lines for `postgresql.conf`.
+    pub fn start(settings: &str) -> Self {
+        Self::with(&PostgresOptions { settings, ..PostgresOptions::default() })
+    }
+
+    pub fn with(options: &PostgresOptions) -> Self {
+        let prefix = options.set.map(|set| format!("{set}/")).unwrap_or_default();
+        let mut server = Self { daemon: None, folder: Folder::default(), port: free_port(), prefix };
+        output(server.program("initdb").args([
+            "-D",
+            "data",
+            "-U",
+            "postgres",
+            "--no-sync",
+            "-E",
+            "UTF8",
+            "--locale=C",
+        ]));
+        let (folder, port) = (server.folder.path().display(), server.port);
+        let settings = format!(
+            "listen_addresses = '127.0.0.1'\nport = {port}\nunix_socket_directories = '{folder}'\n\
+             fsync = off\nshared_buffers = 32MB\njit = off\n{}\n",
+            options.settings
+        );
+        server.folder.write("data/postgresql.conf", settings);
+        let hba = options.hba.unwrap_or("host all all 127.0.0.1/32 scram-sha-256");
+        server.folder.write("data/pg_hba.conf", format!("local all all trust\n{hba}\n"));
+        for (name, content) in options.files {
+            server.folder.write(&format!("data/{name}"), content);
+        }
+        server.resume();
+        let role = format!("CREATE ROLE app LOGIN PASSWORD '{PASSWORD}'; ALTER ROLE postgres PASSWORD '{PASSWORD}'");
+        output(server.psql("postgres").args(["-c", &role, "-c", "CREATE DATABASE app OWNER app"]));
+        server
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut program = command(&format!("{}{name}", self.prefix));
+        self.folder.adopt(&mut program);
+        program
+    }
+
+    fn psql(&self, database: &str) -> Command {
+        let mut psql = self.program("psql");
+        psql.args(["-XAtq", "-v", "ON_ERROR_STOP=1", "-U", "postgres", "-d", database, "-p", &self.port.to_string()]);
+        psql.arg("-h").arg(self.folder.path());
+        psql
+    }
+
+    /// Runs `sql` as the superuser in the database `app`, and gives what psql prints.
+    #[track_caller]
+    pub fn sql(&self, sql: &str) -> String {
+        output(self.psql("app").args(["-c", sql]))
+    }
+
+    /// How many of `pg_stat_activity`'s rows meet `condition`.
+    #[track_caller]
+    pub fn sessions(&self, condition: &str) -> usize {
+        self.sql(&format!("SELECT count(*) FROM pg_stat_activity WHERE pid <> pg_backend_pid() AND {condition}"))
+            .parse()
+            .unwrap()
+    }
+
+    pub fn url(&self) -> String {
+        self.url_as("app")
+    }
+
+    pub fn url_as(&self, user: &str) -> String {
+        format!("postgresql://{user}:{PASSWORD}@127.0.0.1:{}/app", self.port)
+    }
+
+    pub fn log(&self) -> String {
+        self.daemon.as_ref().map(Daemon::log).unwrap_or_default()
+    }
+
+    /// A fast shutdown, which tells clients.
+    pub fn stop(&mut self) {
+        self.daemon.take().map(|mut daemon| daemon.end(Signal::INT));
+    }
+
+    /// Starts it, on the same port, and waits until it takes logins.
+    pub fn resume(&mut self) {
+        let log = self.folder.path().join("postgres.log");
+        let mut daemon = Daemon::stopped_by(Signal::QUIT, self.program("postgres").args(["-D", "data"]), log);
+        daemon.wait_until(|| try_output(self.psql("postgres").args(["-c", ""])).is_ok());
+        self.daemon = Some(daemon);
+    }
+}
