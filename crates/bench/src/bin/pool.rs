@@ -16,9 +16,10 @@ use tokio_postgres::{Client, NoTls, Statement};
 
 const SIZE: usize = 8;
 const CALLERS: [usize; 3] = [1, 32, 1_000];
-const ROUNDS: usize = 15;
-const QUERYING: Duration = Duration::from_millis(600);
-const BORROWING: Duration = Duration::from_millis(150);
+// Many short rounds, since a shared machine's speed drifts from one second to the next.
+const ROUNDS: usize = 41;
+const QUERYING: Duration = Duration::from_millis(300);
+const BORROWING: Duration = Duration::from_millis(50);
 const SQL: &str = "SELECT 1";
 
 trait Contender: Clone + Send + Sync + 'static {
@@ -97,8 +98,8 @@ impl Contender for sqlx::PgPool {
     }
 }
 
-/// Queries a second, the p99 wait in µs, and a bare borrow and return in ns.
-type Figures = [f64; 3];
+/// Queries a second, the p99 and the longest wait in µs, and a bare borrow and return in ns.
+type Figures = [f64; 4];
 
 /// Has each caller repeat `step` until the time is up. Gives the seconds taken, and what each caller kept.
 async fn repeat<T: Default + Send + 'static, F: Future<Output = T> + Send + 'static>(
@@ -144,8 +145,8 @@ async fn measure<P: Contender>(pool: P, callers: usize) -> Figures {
         }
     })
     .await;
-    let p99 = waits[waits.len() * 99 / 100];
-    [waits.len() as f64 / seconds, p99.as_secs_f64() * 1e6, bare_seconds * 1e9 / borrows.iter().sum::<u64>() as f64]
+    let [p99, longest] = [waits.len() * 99 / 100, waits.len() - 1].map(|at| waits[at].as_secs_f64() * 1e6);
+    [waits.len() as f64 / seconds, p99, longest, bare_seconds * 1e9 / borrows.iter().sum::<u64>() as f64]
 }
 
 type Measure = Box<dyn Fn(usize) -> Pin<Box<dyn Future<Output = Figures>>>>;
@@ -183,9 +184,8 @@ async fn main() -> ExitCode {
         measure(32).await;
     }
     let mut met = true;
-    println!(
-        "| Callers | Pool | `SELECT 1` per second | p99 wait, µs | Borrow and return, ns |\n|--:|---|--:|--:|--:|"
-    );
+    println!("| Callers | Pool | `SELECT 1` per second | p99 wait, µs | Longest wait, µs | Borrow and return, ns |");
+    println!("|--:|---|--:|--:|--:|--:|");
     for callers in CALLERS {
         let mut rounds = [[Figures::default(); 4]; ROUNDS];
         for (round, figures) in rounds.iter_mut().enumerate() {
@@ -193,17 +193,18 @@ async fn main() -> ExitCode {
                 figures[at] = contenders[at].1(callers).await;
             }
         }
-        let medians: [Figures; 4] =
-            std::array::from_fn(|at| [0, 1, 2].map(|n| median(rounds.iter().map(|round| round[at][n]))));
-        for ((name, _), [rate, wait, bare]) in contenders.iter().zip(medians) {
-            println!("| {callers} | {name} | {rate:.0} | {wait:.2} | {bare:.0} |");
+        let each = |figure: &dyn Fn(&[Figures; 4], usize) -> f64| {
+            [0, 1, 2, 3].map(|n| median(rounds.iter().map(|round| figure(round, n))))
+        };
+        for (at, (name, _)) in contenders.iter().enumerate() {
+            let [rate, p99, longest, bare] = each(&|round, n| round[at][n]);
+            println!("| {callers} | {name} | {rate:.0} | {p99:.1} | {longest:.0} | {bare:.0} |");
         }
-        let best =
-            |n: usize, better: fn(f64, f64) -> f64| medians[1..].iter().map(|peer| peer[n]).reduce(better).unwrap();
-        let [rate, wait, bare] =
-            [medians[0][0] / best(0, f64::max), medians[0][1] / best(1, f64::min), medians[0][2] / best(2, f64::min)];
-        println!("| {callers} | **ours ÷ the best peer** | **{rate:.2}** | **{wait:.2}** | **{bare:.2}** |");
-        met &= rate >= 0.97 && wait <= 1.1 && bare <= 1.5;
+        let ratios = [1, 2, 3].map(|peer| each(&|round, n| round[0][n] / round[peer][n]));
+        let worst = |n: usize, worse: fn(f64, f64) -> f64| ratios.iter().map(|ratio| ratio[n]).reduce(worse).unwrap();
+        let [rate, p99, longest, bare] = [worst(0, f64::min), worst(1, f64::max), worst(2, f64::max), worst(3, f64::max)];
+        println!("| {callers} | **ours ÷ the best peer** | **{rate:.2}** | **{p99:.2}** | **{longest:.2}** | **{bare:.2}** |");
+        met &= rate >= 0.97 && p99 <= 1.1 && bare <= 1.5;
     }
     ExitCode::from(u8::from(!met))
 }
