@@ -183,13 +183,16 @@ async fn main() -> ExitCode {
     for (_, measure) in &contenders {
         measure(32).await;
     }
-    let mut met = true;
+    let (mut met, mut random) = (true, fastrand::Rng::with_seed(1));
     println!("| Callers | Pool | `SELECT 1` per second | p99 wait, µs | Longest wait, µs | Borrow and return, ns |");
     println!("|--:|---|--:|--:|--:|--:|");
     for callers in CALLERS {
         let mut rounds = [[Figures::default(); 4]; ROUNDS];
-        for (round, figures) in rounds.iter_mut().enumerate() {
-            for at in (0..4).map(|at| (at + round) % 4) {
+        for figures in &mut rounds {
+            // So that no pool always runs in the wake of the same other.
+            let mut order = [0, 1, 2, 3];
+            random.shuffle(&mut order);
+            for at in order {
                 figures[at] = contenders[at].1(callers).await;
             }
         }

@@ -5,10 +5,10 @@
 //! wake shows a server that hangs up on an idle connection.
 
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::task::{Context, Poll, Wake};
+use std::task::{Context, Poll, Wake, Waker};
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
@@ -25,7 +25,8 @@ pub(super) struct Link {
     pub(super) protocol: Mutex<Protocol>,
     state: AtomicU8,
     blocked: AtomicBool,
-    driver: AtomicWaker,
+    /// The driver is a task of its own, so its waker never changes.
+    driver: OnceLock<Waker>,
     owner: AtomicWaker,
 }
 
@@ -39,12 +40,12 @@ pub(crate) enum Rest {
 
 impl Link {
     pub(super) fn new(protocol: Protocol) -> Self {
-        let (driver, owner) = (AtomicWaker::new(), AtomicWaker::new());
+        let (driver, owner) = (OnceLock::new(), AtomicWaker::new());
         Self { protocol: Mutex::new(protocol), state: AtomicU8::new(WOKEN), blocked: false.into(), driver, owner }
     }
 
     pub(super) fn before_poll(&self, cx: &Context) {
-        self.driver.register(cx.waker());
+        self.driver.get_or_init(|| cx.waker().clone());
         self.state.swap(POLLING, AcqRel);
     }
 
@@ -92,6 +93,6 @@ impl Wake for Link {
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.state.fetch_or(WOKEN, AcqRel);
-        self.driver.wake();
+        self.driver.get().into_iter().for_each(Waker::wake_by_ref);
     }
 }

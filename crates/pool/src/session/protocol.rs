@@ -130,6 +130,15 @@ impl Protocol {
         let (mut at, mut kept) = (0, 0);
         while at < bytes.len() {
             let tag = *self.incoming.first().unwrap_or(&bytes[at]);
+            // Most messages, such as rows, arrive whole and tell nothing.
+            if self.received == 0
+                && kept == at
+                && !matches!(tag, b'Z' | b'K' | b'E' | b'G' | b'1')
+                && let Some(length) = length(&bytes[at..]).filter(|length| *length <= bytes.len() - at)
+            {
+                (at, kept) = (at + length, kept + length);
+                continue;
+            }
             let step = (length(&self.incoming).unwrap_or(HEADER) - self.received).min(bytes.len() - at);
             let wanted = if matches!(tag, b'Z' | b'K' | b'E') { KEPT } else { HEADER };
             self.incoming.extend_from_slice(&bytes[at..at + step.min(wanted - self.incoming.len())]);
