@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::watch::{PoolerWatch, ServerWatch, ServiceWatch};
 use crate::{Count, Fact, Finding, Origin, Phase, Phases, Source, Surge, Update};
 
 /// Running sessions that one vCPU serves well, unless the configuration says otherwise.
@@ -37,6 +38,7 @@ pub struct Server {
     pub concurrency_factor: f64,
     /// Identical instances behind one name, as with an operator's read replicas. At least 1.
     pub instances: u64,
+    pub watch: ServerWatch,
 }
 
 impl Server {
@@ -50,6 +52,7 @@ impl Server {
             vcpus: None,
             concurrency_factor: DEFAULT_CONCURRENCY_FACTOR,
             instances: 1,
+            watch: ServerWatch::default(),
         }
     }
 
@@ -108,9 +111,23 @@ pub struct Service {
     pub budget: Option<Fact>,
     /// The smallest pool that the service can work with, where its owners have said.
     pub min_pool: Option<u64>,
+    pub watch: ServiceWatch,
 }
 
 impl Service {
+    /// `None` for `default`, which is also what a manifest gets that leaves the choice to whoever installs it.
+    pub fn namespace(&self) -> Option<&str> {
+        self.id
+            .split_once('/')
+            .map(|(namespace, _)| namespace)
+            .filter(|namespace| !matches!(*namespace, "" | "default"))
+    }
+
+    /// Its pods run until they are stopped.
+    pub fn is_long_running(&self) -> bool {
+        !self.watch.kind.as_ref().is_some_and(|kind| kind.ends_with("Job"))
+    }
+
     pub fn per_pod(&self) -> Count {
         self.pools.iter().map(Pool::per_pod).sum()
     }
@@ -197,6 +214,7 @@ pub struct Pooler {
     /// Databases in use behind the `*` alias, and users of each alias. They count only if no client is known.
     pub databases: Fact,
     pub users: Fact,
+    pub watch: PoolerWatch,
 }
 
 #[derive(Clone, Debug)]
@@ -241,6 +259,12 @@ impl Alias {
 }
 
 impl Fleet {
+    /// By its id, or by its name if that is unique.
+    pub fn find_service(&self, name: &str) -> Option<usize> {
+        let mut named = (0..self.services.len()).filter(|at| self.services[*at].name == name);
+        self.services.iter().position(|service| service.id == name).or(named.next().filter(|_| named.next().is_none()))
+    }
+
     pub fn scale_of<'a>(&'a self, pooler: &'a Pooler) -> &'a Scale {
         match &pooler.instances {
             Instances::Own(scale) => scale,

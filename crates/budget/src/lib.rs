@@ -11,6 +11,7 @@ mod fleet;
 mod phase;
 pub mod report;
 pub mod sizing;
+pub mod watch;
 
 pub use check::check;
 pub use count::Count;
@@ -21,3 +22,4 @@ pub use fleet::{
     Server, Service, UserLimits,
 };
 pub use phase::{Phase, Phases, Surge, Update};
+pub use watch::DEFAULT_TARGET_UTILISATION;

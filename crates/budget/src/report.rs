@@ -104,6 +104,10 @@ pub struct ServiceReport {
     /// `None` when no size fits, when nothing limits it, or when the answer depends on an unknown.
     pub pool_that_fits: Option<u64>,
     pub max_replicas_that_fit: Option<u64>,
+    #[serde(skip)]
+    pub pool_fit: Fit,
+    #[serde(skip)]
+    pub replica_fit: Fit,
     pub pools: Vec<PoolReport>,
     pub factors: Vec<Factor>,
 }
@@ -149,6 +153,34 @@ impl Factor {
     pub(crate) fn text(name: &'static str, text: String, origin: &Origin) -> Self {
         let (basis, source, note) = (origin.basis, origin.source.clone(), origin.note.to_owned());
         Self { name, value: Value::Text(text), basis, source, note }
+    }
+}
+
+/// The largest value of one setting that fits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    UpTo(u64),
+    /// Up to this at best: something that shares the limit, or the limit itself, is not known.
+    AtBest(u64),
+    /// Not even 1.
+    Never,
+    /// No known limit stands in its way.
+    Unconstrained,
+}
+
+impl Fit {
+    pub fn certain(self) -> Option<u64> {
+        match self {
+            Self::UpTo(n) => Some(n),
+            _ => None,
+        }
+    }
+
+    pub fn at_best(self) -> Option<u64> {
+        match self {
+            Self::UpTo(n) | Self::AtBest(n) => Some(n),
+            _ => None,
+        }
     }
 }
 

@@ -1,9 +1,14 @@
 //! The `pgheadroom` command: arguments and rendering, and no rules of its own.
 
 mod check;
+mod doctor;
+mod generate;
+mod input;
 mod outcome;
 mod size;
+mod sources;
 mod terminal;
+mod values;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -32,17 +37,22 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one")]
 enum Command {
     /// Will this fleet fit its PostgreSQL, even in the middle of a rollout?
     Check(check::Arguments),
     /// What should the numbers be?
     #[command(subcommand)]
     Size(size::Command),
+    /// Pools are waiting: whose fault is it, and what do I do?
+    Doctor(doctor::Arguments),
+    /// Write configuration for other tools
+    Generate(generate::Arguments),
     /// Print the JSON Schema of pgheadroom.yaml
     Schema,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 struct ConfigFile {
     /// The configuration [default: ./pgheadroom.yaml, if there is one]
     #[arg(short = 'c', long = "config", value_name = "FILE", global = true)]
@@ -66,13 +76,15 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Check(arguments) => check::run(&arguments, &cli.config),
         Command::Size(command) => size::run(&command, &cli.config),
+        Command::Doctor(arguments) => doctor::run(&arguments, &cli.config),
+        Command::Generate(arguments) => generate::run(&arguments, &cli.config),
         Command::Schema => Outcome::json(&Config::json_schema(), Status::Fine),
     };
     let status = outcome.and_then(Outcome::print).unwrap_or_else(|failure| {
         let (bad, message) = (terminal::BAD, terminal::clean(&failure.to_string()));
         // With no way to report the failure, the exit code has to do.
         let _ = writeln!(anstream::stderr(), "{bad}error:{bad:#} {message}");
-        Status::BadInput
+        failure.status()
     });
     ExitCode::from(status as u8)
 }

@@ -18,8 +18,21 @@ pub(crate) enum Failure {
     Input(#[from] pgheadroom_manifests::Error),
     #[error("{0}")]
     Usage(String),
+    /// There is nothing to print, though the usage was right.
+    #[error("{1}")]
+    Ended(Status, String),
     #[error("cannot write the output: {0}")]
     Output(#[from] std::io::Error),
+}
+
+impl Failure {
+    pub(crate) fn usage(message: &str) -> Self {
+        Self::Usage(message.to_owned())
+    }
+
+    pub(crate) fn status(&self) -> Status {
+        if let Self::Ended(status, _) = self { *status } else { Status::BadInput }
+    }
 }
 
 pub(crate) struct Outcome {

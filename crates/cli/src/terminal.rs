@@ -1,5 +1,7 @@
 //! Text for a terminal. Colour only repeats what the words and shapes say, and is dropped in a pipe.
 
+use std::io::{IsTerminal, Write};
+
 use anstyle::{AnsiColor, Style};
 
 pub(crate) const PLAIN: Style = Style::new();
@@ -13,6 +15,13 @@ pub(crate) const DOUBT: Style = AnsiColor::Yellow.on_default().bold();
 pub(crate) fn clean(text: &str) -> String {
     let hidden = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().map(|c| if hidden(c) { '\u{fffd}' } else { c }).collect()
+}
+
+/// Says what takes time, to a person who is watching.
+pub(crate) fn progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        let _ = writeln!(anstream::stderr(), "{DIM}{}{DIM:#}", clean(text));
+    }
 }
 
 /// Output that is built from cleaned pieces.

@@ -45,6 +45,10 @@ pub(crate) struct Workload {
     pub(crate) name: Name,
     pub(crate) source: Source,
     pub(crate) platform: Platform,
+    /// Its Kubernetes kind.
+    pub(crate) kind: Option<String>,
+    /// In cores, for the whole pod.
+    pub(crate) cpu_request: Option<f64>,
     pub(crate) scale: Scale,
     /// It runs to completion, so it is no server.
     pub(crate) job: bool,
@@ -68,6 +72,8 @@ impl Workload {
             name,
             source: source.clone(),
             platform: Platform::None,
+            kind: None,
+            cpu_request: None,
             scale: Scale::rolling(replicas),
             job: false,
             declared: false,

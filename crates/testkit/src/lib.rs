@@ -6,9 +6,11 @@
 
 mod certificates;
 mod daemon;
+pub mod http;
 mod pgbouncer;
 mod postgres;
 pub mod programs;
+mod prometheus;
 mod relay;
 mod wait;
 
@@ -16,5 +18,6 @@ pub use crate::certificates::Authority;
 pub use crate::daemon::{Daemon, Folder, free_port};
 pub use crate::pgbouncer::PgBouncer;
 pub use crate::postgres::{PASSWORD, Postgres, PostgresOptions};
+pub use crate::prometheus::{PostgresExporter, Prometheus, PrometheusOptions};
 pub use crate::relay::Relay;
 pub use crate::wait::{eventually, wait_for};

@@ -14,6 +14,9 @@ macro_rules! require {
     };
 }
 
+/// The class path of HikariCP and pgjdbc, as Debian installs them.
+pub const JDBC: &str = "/usr/share/java/HikariCP.jar:/usr/share/java/postgresql.jar:/usr/share/java/slf4j-api.jar";
+
 pub fn available(programs: &[&str]) -> bool {
     let Some(missing) = programs.iter().find(|program| find(program).is_none()) else { return true };
     let message = format!("{missing} is not installed; scripts/install-test-tools says how to get it");
@@ -32,8 +35,11 @@ pub fn tools() -> PathBuf {
     }
 }
 
-/// A program by its name, or as `SET/name` for one in a set of the tools, such as `postgresql-18/initdb`.
+/// A file by its path, a program by its name, or as `SET/name` for one in a set of the tools, such as `postgresql-18/initdb`.
 pub fn find(program: &str) -> Option<PathBuf> {
+    if program.starts_with('/') {
+        return Some(PathBuf::from(program)).filter(|path| path.exists());
+    }
     if let Some((set, name)) = program.split_once('/') {
         return Some(tools().join(set).join("bin").join(name)).filter(|path| path.exists());
     }

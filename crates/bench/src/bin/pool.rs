@@ -205,8 +205,11 @@ async fn main() -> ExitCode {
         }
         let ratios = [1, 2, 3].map(|peer| each(&|round, n| round[0][n] / round[peer][n]));
         let worst = |n: usize, worse: fn(f64, f64) -> f64| ratios.iter().map(|ratio| ratio[n]).reduce(worse).unwrap();
-        let [rate, p99, longest, bare] = [worst(0, f64::min), worst(1, f64::max), worst(2, f64::max), worst(3, f64::max)];
-        println!("| {callers} | **ours ÷ the best peer** | **{rate:.2}** | **{p99:.2}** | **{longest:.2}** | **{bare:.2}** |");
+        let [rate, p99, longest, bare] =
+            [worst(0, f64::min), worst(1, f64::max), worst(2, f64::max), worst(3, f64::max)];
+        println!(
+            "| {callers} | **ours ÷ the best peer** | **{rate:.2}** | **{p99:.2}** | **{longest:.2}** | **{bare:.2}** |"
+        );
         met &= rate >= 0.97 && p99 <= 1.1 && bare <= 1.5;
     }
     ExitCode::from(u8::from(!met))

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::Analysis;
-use super::fixes::Fit;
 use super::flow::{Client, Limited};
+use crate::report::Fit;
 use crate::{Count, Destination, Phase, Source};
 
 /// How many services' fixes a finding spells out. The JSON report has every service's.

@@ -135,6 +135,8 @@ pub(super) fn service(analysis: &Analysis<'_>, index: usize) -> ServiceReport {
         budget: service.budget.as_ref().map(|budget| budget.count),
         pool_that_fits: fixes.pool.certain(),
         max_replicas_that_fit: fixes.replicas.certain(),
+        pool_fit: fixes.pool,
+        replica_fit: fixes.replicas,
         pools: pools.collect(),
         factors: own_factors,
     }

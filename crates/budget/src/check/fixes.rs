@@ -2,35 +2,9 @@
 
 use super::circuit::Node;
 use super::flow::{Flow, Limit, Limited};
+use crate::report::Fit;
 use crate::sizing::largest;
 use crate::{Count, Fleet, Instances};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fit {
-    UpTo(u64),
-    /// Up to this at best: something that shares the limit, or the limit itself, is not known.
-    AtBest(u64),
-    /// Not even 1.
-    Never,
-    /// No known limit stands in its way.
-    Unconstrained,
-}
-
-impl Fit {
-    pub(super) fn certain(self) -> Option<u64> {
-        match self {
-            Self::UpTo(n) => Some(n),
-            _ => None,
-        }
-    }
-
-    pub(super) fn at_best(self) -> Option<u64> {
-        match self {
-            Self::UpTo(n) | Self::AtBest(n) => Some(n),
-            _ => None,
-        }
-    }
-}
 
 pub(super) struct ServiceFixes {
     pub(super) pool: Fit,

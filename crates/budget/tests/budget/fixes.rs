@@ -48,6 +48,7 @@ fn service() -> impl Strategy<Value = Service> {
             scale,
             pools,
             budget: budget.map(fact),
+            watch: Default::default(),
             min_pool: None,
         }
     })
@@ -76,6 +77,7 @@ fn pooler(to: Destination) -> impl Strategy<Value = Pooler> {
             }],
             databases: fact(1),
             users: fact(1),
+            watch: Default::default(),
         },
     )
 }

@@ -10,26 +10,25 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use pgheadroom_budget::baseline::Baseline;
 use pgheadroom_budget::report::{Report, Verdict};
-use pgheadroom_budget::{Finding, Phase, Severity};
-use pgheadroom_manifests::config::{Config, Overrides, Set};
+use pgheadroom_budget::{Basis, Fact, Finding, Fleet, Phase, Severity, Source};
 
-use crate::ConfigFile;
+use crate::input::{self, Input};
 use crate::outcome::{Failure, Outcome, Status};
+use crate::{ConfigFile, sources};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   helm template ./chart | pgheadroom check - --max-connections 200
   pgheadroom check k8s/ --set orders-api.pool=10")]
 pub(crate) struct Arguments {
-    /// Files and folders; `-` is standard input. With none, only the configuration is checked
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// max_connections of every server, whatever the files say
-    #[arg(long, value_name = "N")]
-    max_connections: Option<u32>,
-    /// Set a key of pgheadroom.yaml for one service, server or pooler
-    #[arg(long, value_name = "NAME.KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    input: Input,
+    /// Take the limits from this live server. Any role will do
+    #[arg(long, value_name = "URL", conflicts_with = "max_connections")]
+    url: Option<String>,
+    /// Which server of the input that is [default: the only one]
+    #[arg(long, value_name = "NAME", requires = "url")]
+    server: Option<String>,
     /// The peak that must fit
     #[arg(long, value_enum, default_value = "rollout")]
     fail_on: FailOn,
@@ -74,21 +73,11 @@ pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome,
 }
 
 fn report(arguments: &Arguments, config: &ConfigFile) -> Result<Report, Failure> {
-    // A fleet's folder may bring its own configuration. Passing over that would drop its margins and budgets.
-    let among_paths =
-        arguments.paths.iter().map(|path| if path.is_dir() { path.join(ConfigFile::DEFAULT) } else { path.clone() });
-    let among_paths = among_paths.into_iter().find(|path| path.ends_with(ConfigFile::DEFAULT) && path.exists());
-    let config = match config.file.as_deref().or(among_paths.as_deref()).or(config.path()) {
-        Some(path) => Config::load(path)?,
-        None if arguments.paths.is_empty() => {
-            return Err(Failure::Usage("give the files or folders to check, or `-` for standard input".to_owned()));
-        }
-        None => Config::default(),
-    };
-    let sets = arguments.set.iter().map(|set| Set::parse(set)).collect::<Result<_, _>>()?;
     let baseline = arguments.baseline.as_deref().map(baseline).transpose()?;
-    let overrides = Overrides { max_connections: arguments.max_connections, sets };
-    let fleet = pgheadroom_manifests::read(&arguments.paths, &config, &overrides)?;
+    let (_, mut fleet) = arguments.input.require(config)?;
+    if let Some(url) = &arguments.url {
+        take_limits(&mut fleet, url, arguments.server.as_deref())?;
+    }
     let phase = match arguments.fail_on {
         FailOn::Steady => Phase::Steady,
         FailOn::Rollout => Phase::Rollout,
@@ -99,6 +88,24 @@ fn report(arguments: &Arguments, config: &ConfigFile) -> Result<Report, Failure>
         baseline.apply(&mut report);
     }
     Ok(report)
+}
+
+fn take_limits(fleet: &mut Fleet, url: &str, name: Option<&str>) -> Result<(), Failure> {
+    let at = match (name, fleet.servers.len()) {
+        (Some(name), _) => input::server(fleet, name)?,
+        (None, 1) => 0,
+        (None, _) => return Err(input::which("server", fleet.servers.iter().map(|server| &server.name))),
+    };
+    let slots = sources::block_on(pgheadroom_observe::live_slots(sources::target(url)?))?;
+    let slots = slots
+        .map_err(|why| Failure::Ended(Status::CannotTell, format!("the server's limits could not be read: {why}")))?;
+    let (server, source) = (&mut fleet.servers[at], Source::named("--url"));
+    server.max_connections = Fact::read(slots.max_connections, &source, "max_connections");
+    // A provider may keep more slots for itself than these settings show.
+    if server.reserved.basis != Basis::Read || server.reserved.count.most() <= Some(slots.reserved) {
+        server.reserved = Fact::read(slots.reserved, &source, "superuser_reserved_connections + reserved_connections");
+    }
+    Ok(())
 }
 
 fn baseline(path: &Path) -> Result<Baseline, Failure> {

@@ -1,16 +1,25 @@
 //! `pgheadroom size`.
 
+mod live;
 mod text;
 
 use std::time::Duration;
 
-use clap::{Args, Subcommand, ValueEnum, value_parser};
+use clap::{Args, Subcommand, value_parser};
 use pgheadroom_budget::sizing::{self, Hold, Question, Workload};
-use pgheadroom_budget::{DEFAULT_CONCURRENCY_FACTOR, Surge};
+use pgheadroom_budget::{DEFAULT_CONCURRENCY_FACTOR, DEFAULT_TARGET_UTILISATION, Surge};
 use pgheadroom_manifests::config::each;
 
 use crate::ConfigFile;
 use crate::outcome::{Failure, Outcome, Status};
+use crate::sources::MetricSources;
+use crate::values::{Format, duration, fraction, positive};
+
+/// The flags that measure a workload, in place of describing it.
+const LIVE: [&str; 2] = ["metrics", "prometheus"];
+
+/// What a connection is taken to be held across, where no turn is known.
+const SLOW_CALL: Duration = Duration::from_secs(1);
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -24,13 +33,13 @@ pub(crate) enum Command {
 )]
 pub(crate) struct Arguments {
     /// Turns (requests, jobs) that one process has in progress at once
-    #[arg(long, value_name = "N", value_parser = positive)]
-    concurrent: f64,
+    #[arg(long, value_name = "N", value_parser = positive, required_unless_present_any = LIVE, conflicts_with_all = LIVE)]
+    concurrent: Option<f64>,
     /// How long a turn takes, such as 8s
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    turn: Duration,
+    #[arg(long, value_name = "TIME", value_parser = duration, required_unless_present_any = LIVE, conflicts_with_all = LIVE)]
+    turn: Option<Duration>,
     /// How long a turn holds a connection: 10ms, or 8x4ms for eight times. Repeat it for each kind of hold
-    #[arg(long, value_name = "[Nx]TIME", value_parser = hold, required = true)]
+    #[arg(long, value_name = "[Nx]TIME", value_parser = hold, required_unless_present_any = LIVE, conflicts_with_all = LIVE)]
     hold: Vec<Hold>,
     /// How many times its mean the load reaches at the 99th percentile
     #[arg(long, value_name = "X", value_parser = at_least_one, default_value = "4")]
@@ -67,7 +76,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "N", value_parser = positive, requires = "replicas", help_heading = "The fleet")]
     demand: Option<f64>,
     /// The share of a pool that should be in use
-    #[arg(long, value_name = "X", value_parser = fraction, default_value = "0.75", help_heading = "The fleet")]
+    #[arg(long, value_name = "X", value_parser = fraction, default_value_t = DEFAULT_TARGET_UTILISATION, help_heading = "The fleet")]
     target_utilisation: f64,
 
     /// Its cores [default: those of the configuration's server, if it has just one]
@@ -82,12 +91,23 @@ pub(crate) struct Arguments {
     /// The share of a pod's connections that run at any time [default: mean busy ÷ pool]
     #[arg(long, value_name = "X", value_parser = fraction, requires = "running", help_heading = "The server")]
     active_fraction: Option<f64>,
+
+    #[command(flatten)]
+    sources: MetricSources,
+    /// Which of the service's pools to size [default: the busiest]
+    #[arg(long, value_name = "NAME", conflicts_with = "hold", help_heading = "Metrics")]
+    pool_name: Option<String>,
+    /// Borrows each second in one process [default: as measured]
+    #[arg(long, value_name = "N", value_parser = positive, conflicts_with = "hold", help_heading = "Metrics")]
+    rate: Option<f64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
+#[derive(serde::Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    plan: sizing::Plan,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    measured: Option<pgheadroom_policy::readings::PoolTotal>,
 }
 
 pub(crate) fn run(Command::Pool(arguments): &Command, config: &ConfigFile) -> Result<Outcome, Failure> {
@@ -96,15 +116,15 @@ pub(crate) fn run(Command::Pool(arguments): &Command, config: &ConfigFile) -> Re
         [(_, only)] => Some(&only.value),
         _ => None,
     };
-    let workload = Workload {
-        concurrent: arguments.concurrent,
-        turn: arguments.turn,
-        holds: arguments.hold.clone(),
-        p99_factor: arguments.p99_factor,
+    let (workload, measured) = match arguments.concurrent.zip(arguments.turn) {
+        Some((concurrent, turn)) => {
+            (Workload { concurrent, turn, holds: arguments.hold.clone(), p99_factor: arguments.p99_factor }, None)
+        }
+        None => live::workload(arguments, &config).map(|(workload, pool)| (workload, Some(pool)))?,
     };
     let question = Question {
         workload,
-        slow_call: arguments.slow_call.unwrap_or(arguments.turn),
+        slow_call: arguments.slow_call.or(arguments.turn).unwrap_or(SLOW_CALL),
         nested: arguments.threads.zip(arguments.held_at_once),
         pool: arguments.pool,
         processes: arguments.processes,
@@ -121,10 +141,10 @@ pub(crate) fn run(Command::Pool(arguments): &Command, config: &ConfigFile) -> Re
         running: arguments.running,
         active_fraction: arguments.active_fraction,
     };
-    if let Some(hold) = arguments.hold.iter().find(|hold| hold.length > arguments.turn) {
+    if let Some(hold) = arguments.hold.iter().find(|hold| hold.length > question.workload.turn) {
         return Err(Failure::Usage(format!(
             "a --hold of {:?} is longer than the --turn of {:?}",
-            hold.length, arguments.turn
+            hold.length, question.workload.turn
         )));
     }
     if question.running.is_some() && question.vcpus.is_none() {
@@ -132,28 +152,13 @@ pub(crate) fn run(Command::Pool(arguments): &Command, config: &ConfigFile) -> Re
     }
     let plan = sizing::plan(&question).map_err(Failure::Usage)?;
     match arguments.format {
-        Format::Text => Outcome::text(text::render(&question, &plan), Status::Fine),
-        Format::Json => Outcome::json(&plan, Status::Fine),
+        Format::Text => Outcome::text(text::render(&question, &plan, measured.as_ref()), Status::Fine),
+        Format::Json => Outcome::json(&Answer { plan, measured }, Status::Fine),
     }
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|n: &f64| *n > 0.0 && n.is_finite()).ok_or("expected a number above 0")
 }
 
 fn at_least_one(text: &str) -> Result<f64, &'static str> {
     positive(text).ok().filter(|n| *n >= 1.0).ok_or("expected a number of at least 1")
-}
-
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    positive(text).ok().filter(|n| *n <= 1.0).ok_or("expected a number above 0 and at most 1")
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text)
-        .ok()
-        .filter(|time| !time.is_zero())
-        .ok_or("expected a time above 0 with its unit, such as 4ms or 1.5s")
 }
 
 fn hold(text: &str) -> Result<Hold, &'static str> {

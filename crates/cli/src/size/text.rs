@@ -1,12 +1,23 @@
 //! A sizing plan for a terminal, each figure with its working.
 
 use pgheadroom_budget::sizing::{Plan, Question};
+use pgheadroom_policy::limits::is_queue;
+use pgheadroom_policy::readings::PoolTotal;
 
-use crate::terminal::{BOLD, Cell, DIM, GOOD, PLAIN, Page};
+use crate::terminal::{BOLD, Cell, DIM, DOUBT, GOOD, PLAIN, Page};
 
-pub(super) fn render(question: &Question, plan: &Plan) -> String {
+pub(super) fn render(question: &Question, plan: &Plan, measured: Option<&PoolTotal>) -> String {
     let mut page = Page::default();
     page.put(GOOD, format!("pool {}", plan.pool)).line(PLAIN, " for each process").end();
+    if let Some(pool) = measured {
+        page.line(
+            DIM,
+            format!("  Measured on pool \"{}\" ({}). Each borrow counts as a turn.", pool.name, pool.library),
+        );
+        if pool.waiting.is_some_and(|waiting| is_queue(waiting, pool.in_use)) {
+            page.line(DOUBT, "  Its callers wait, so it shows less than they ask for: give --rate.");
+        }
+    }
     page.table(2, &[1], &pool(question, plan)).end();
 
     let head = ["pool", "in use", "chance of waiting", "p99 wait"].map(|title| (DIM, title.to_owned())).to_vec();

@@ -27,7 +27,13 @@ fn the_published_schema_is_current_and_every_key_is_documented() {
     );
     let page = read("docs/configuration.md");
     for section in schema.checked().json["properties"].as_object().unwrap().values() {
-        for key in section["additionalProperties"]["properties"].as_object().unwrap().keys() {
+        for key in section
+            .get("properties")
+            .unwrap_or(&section["additionalProperties"]["properties"])
+            .as_object()
+            .unwrap()
+            .keys()
+        {
             assert!(page.contains(&format!("`{key}`")), "{key} is not in docs/configuration.md");
         }
     }

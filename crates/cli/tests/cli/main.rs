@@ -1,14 +1,20 @@
 //! The built binary, run on files as a user would run it.
 #![allow(clippy::unwrap_used)]
 
+mod load;
 mod support;
 
+mod alerts;
 mod applications;
 mod bad_input;
 mod ci;
 mod compose;
 mod configuration;
 mod docs;
+mod doctor;
+mod doctor_metrics;
+mod doctor_prometheus;
+mod generate;
 mod incidents;
 mod kubernetes;
 mod never_fine;

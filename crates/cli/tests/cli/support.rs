@@ -23,8 +23,16 @@ pub(crate) fn repository() -> &'static Path {
 }
 
 pub(crate) fn run_in(folder: &Path, arguments: &str, input: &[u8]) -> Run {
+    finish(pgheadroom(folder).args(arguments.split_whitespace()), input)
+}
+
+pub(crate) fn pgheadroom(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_pgheadroom"));
-    command.args(arguments.split_whitespace()).current_dir(folder).env_remove("CLICOLOR_FORCE");
+    command.current_dir(folder).env_clear();
+    command
+}
+
+pub(crate) fn finish(command: &mut Command, input: &[u8]) -> Run {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // It may exit without reading.
     let _ = child.stdin.take().unwrap().write_all(input);
@@ -54,6 +62,10 @@ impl Folder {
         run_in(self.path(), arguments, b"")
     }
 
+    pub(crate) fn doctor(&self, flags: &str) -> Checked {
+        self.run(&format!("doctor --for 1s --format json {flags}")).checked()
+    }
+
     /// Checks the whole folder.
     pub(crate) fn check(&self, flags: &str) -> Checked {
         self.run(&format!("check . --format json {flags}")).checked()
@@ -65,7 +77,23 @@ pub(crate) fn check(manifests: &str, flags: &str) -> Checked {
     Folder::new(&[("fleet.yaml", manifests)]).check(flags)
 }
 
+pub(crate) fn doctor(flags: &str) -> Checked {
+    Folder::new(&[]).doctor(flags)
+}
+
+/// A pod's page, with one of HikariCP's pools.
+pub(crate) fn hikari(pool: &str, active: u32, pending: u32, max: u32) -> String {
+    let gauges = [("active", active), ("pending", pending), ("max", max)];
+    gauges.map(|(name, value)| format!("hikaricp_connections_{name}{{pool=\"{pool}\",}} {value}.0\n")).concat()
+}
+
 impl Run {
+    #[track_caller]
+    pub(crate) fn file(self) -> String {
+        assert_eq!(self.code, 0, "{}", self.stderr);
+        self.stdout
+    }
+
     #[track_caller]
     pub(crate) fn checked(self) -> Checked {
         let json = serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("exit {}: {}", self.code, self.stderr));
@@ -113,6 +141,26 @@ impl Checked {
 
     pub(crate) fn all(&self, list: &str, key: &str) -> Vec<&str> {
         self.json[list].as_array().unwrap().iter().map(|it| it[key].as_str().unwrap()).collect()
+    }
+
+    /// The diagnosis has this cause, with its exit code, and an action that says `text`.
+    #[track_caller]
+    pub(crate) fn is(&self, cause: &str, text: &str) -> &Self {
+        let code = [("healthy", 0), ("cannot_tell", 3)].iter().find(|(name, _)| *name == cause).map_or(1, |it| it.1);
+        let says = self.json["action"].as_str().unwrap().contains(text);
+        assert!(self.json["cause"] == cause && self.code == code && says, "exit {}: {:#}", self.code, self.json);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn mentions(&self, key: &str, text: &str) -> &Self {
+        assert!(self.json[key].to_string().contains(text), "{key} lacks {text:?}: {:#}", self.json);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn figure(&self, name: &str) -> f64 {
+        self.json["figures"][name].as_f64().unwrap_or_else(|| panic!("no {name}: {:#}", self.json))
     }
 
     pub(crate) fn codes(&self) -> Vec<&str> {

@@ -57,6 +57,8 @@ pub(super) fn workload(name: Name, layers: &[Layer], project: &Project) -> Resul
         name,
         source,
         platform: Platform::Compose,
+        kind: None,
+        cpu_request: None,
         job: false,
         declared: false,
         containers: vec![container],

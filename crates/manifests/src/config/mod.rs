@@ -6,12 +6,13 @@ mod values;
 
 use std::path::Path;
 
-use pgheadroom_budget::Surge;
+use pgheadroom_budget::watch::Sensitive;
+use pgheadroom_budget::{Source, Surge};
 
 pub use self::overrides::{Overrides, Set};
 pub use self::section::{Given, Named};
 use self::section::{Setting, section, unknown_key};
-pub use self::values::{Fraction, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Sensitive};
+pub use self::values::{Cores, Fraction, Labels, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Text};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::syntax::yaml::{self, Node};
@@ -27,6 +28,21 @@ section! {
         poolers: Named<PoolerConfig>,
         /// Fleet-wide caps, by name.
         limits: Named<LimitConfig>,
+        /// Where to read what is not read directly.
+        prometheus: PrometheusConfig,
+    }
+}
+
+section! {
+    pub struct PrometheusConfig {
+        /// Its address, without `/api/v1`.
+        url: Sensitive,
+        /// A bearer token.
+        token: Sensitive,
+        /// A file with a bearer token, which is read for each query.
+        token_file: Text,
+        /// A file with the certificates to trust in place of the system's.
+        ca_file: Text,
     }
 }
 
@@ -48,6 +64,12 @@ section! {
         other_clients: u32,
         /// Slots to keep free. Default: 0.
         margin: u32,
+        /// The share of vCPUs × concurrency factor that must be free for it not to be busy. Default: 0.25.
+        busy_below: Fraction,
+        /// The labels of its postgres_exporter in Prometheus.
+        labels: Labels,
+        /// PromQL for its CPU, from 0 to 1.
+        cpu_query: Text,
     }
 }
 
@@ -80,6 +102,12 @@ section! {
         target_utilisation: Fraction,
         /// The `/metrics` URL of each pod.
         metrics: Vec<Sensitive>,
+        /// The labels of its pods' series in Prometheus. Default: `namespace` and `pod`, by its name.
+        labels: Labels,
+        /// The CPU that one pod requests.
+        cpu_request: Cores,
+        /// The `application_name` of its sessions. Default: its name.
+        application_name: Text,
     }
 }
 
@@ -125,6 +153,10 @@ section! {
         databases: u32,
         /// Users of each database. Counts only when no client of it is in the input.
         users: u32,
+        /// The URL of each instance's admin console.
+        consoles: Vec<Sensitive>,
+        /// The labels of its exporters in Prometheus.
+        labels: Labels,
     }
 }
 
@@ -137,6 +169,24 @@ section! {
         /// What a permit stands for. Default: `transactions`.
         unit: LimitUnit,
     }
+}
+
+/// Fills in `${NAME}` from the environment. Any other `$` stays, since passwords have them.
+pub fn expand(text: &Sensitive) -> Result<String> {
+    let mut unset = None;
+    let expanded = regex!(r"\$\{(\w+)\}").replace_all(&text.0, |found: &regex::Captures| {
+        let value = std::env::var(&found[1]).ok().filter(|value| !value.is_empty());
+        value.unwrap_or_else(|| unset.insert(found[1].to_owned()).clone())
+    });
+    match unset {
+        Some(name) => Err(Error::new(&Source::named("the configuration"), format!("the variable {name} is not set"))),
+        None => Ok(expanded.into_owned()),
+    }
+}
+
+/// A setting's value, if it is given.
+pub fn value<T>(setting: &Option<Given<T>>) -> Option<&T> {
+    setting.as_ref().map(|given| &given.value)
 }
 
 /// The entries of a section that may be absent.

@@ -1,12 +1,11 @@
 //! The kinds of value that the configuration takes.
 
-use std::fmt;
-
 use pgheadroom_budget::Surge;
+use pgheadroom_budget::watch::{self, Sensitive};
 use serde_json::{Value as Json, json};
 
 use super::ReplicaRange;
-use super::section::{Given, Setting, must_be};
+use super::section::{Given, Named, Setting, must_be};
 use crate::app::libraries::{self, Library};
 use crate::error::Result;
 use crate::syntax::yaml::Node;
@@ -36,15 +35,23 @@ pub struct Positive(pub f64);
 #[derive(Clone, Copy, Debug)]
 pub struct Fraction(pub f64);
 
-/// Text that may hold a password, and `${VARIABLES}` that are not yet expanded.
-#[derive(Clone)]
-pub struct Sensitive(pub String);
+/// CPU cores.
+#[derive(Clone, Copy, Debug)]
+pub struct Cores(pub f64);
 
-impl fmt::Debug for Sensitive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("<hidden>")
+impl Cores {
+    /// From `2`, `0.5` or `500m`.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.strip_suffix('m').map_or(positive(text), |millis| Some(positive(millis)? / 1000.0)).map(Self)
     }
 }
+
+/// Any text that holds no secret.
+#[derive(Clone, Debug)]
+pub struct Text(pub String);
+
+#[derive(Clone, Debug)]
+pub struct Labels(pub watch::Labels);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LimitMode {
@@ -96,6 +103,8 @@ scalar!(Fraction, "a number above 0 and at most 1", { "type": "number", "exclusi
 scalar!(String, "a name, without spaces or `@`", { "type": "string" }, |text| {
     (!text.is_empty() && !text.contains([' ', '@'])).then(|| text.to_owned())
 });
+scalar!(Text, "text", { "type": "string" }, |text| (!text.is_empty()).then(|| Self(text.to_owned())));
+scalar!(Cores, "cores above 0, such as 2 or 500m", { "type": ["number", "string"] }, Cores::parse);
 scalar!(Sensitive, "text", { "type": "string" }, |text| Some(Self(text.to_owned())));
 scalar!(
     Surge,
@@ -117,6 +126,20 @@ scalar!(PoolSize, POOL_SIZE, { "type": ["integer", "string"], "minimum": 0 }, po
 scalar!(PoolSizes, POOL_SIZE, { "type": ["integer", "string"], "minimum": 0 }, |text| {
     text.split(',').map(pool_size).collect::<Option<_>>().map(Self)
 });
+
+impl Setting for Labels {
+    fn read(node: &Node, key: &str) -> Result<Self> {
+        let Named::<Text>(labels) = Named::read(node, key)?;
+        if !labels.iter().all(|(name, _)| watch::is_label_name(name)) {
+            return Err(must_be(node, key, "Prometheus labels, whose names have only letters, digits and `_`"));
+        }
+        Ok(Self(labels.into_iter().map(|(name, given)| (name, given.value.0)).collect()))
+    }
+
+    fn schema() -> Json {
+        Named::<Text>::schema()
+    }
+}
 
 impl Setting for bool {
     fn read(node: &Node, key: &str) -> Result<Self> {

@@ -91,6 +91,8 @@ fn workload(
         name: object.name.clone(),
         source: object.node.source.clone(),
         platform: Platform::Kubernetes,
+        kind: Some(object.kind_name().to_owned()),
+        cpu_request: pod::cpu_request(template),
         scale,
         job: matches!(object.kind, Kind::Job | Kind::CronJob | Kind::ScaledJob),
         declared: false,

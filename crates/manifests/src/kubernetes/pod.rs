@@ -4,6 +4,7 @@ use pgheadroom_budget::{Finding, Source};
 
 use super::data::{Entries, Store};
 use super::objects::{Kind, Object};
+use crate::config::Cores;
 use crate::error::{Error, Result};
 use crate::syntax::expand::{Syntax, expand};
 use crate::syntax::shell;
@@ -24,12 +25,17 @@ pub(super) fn containers(
     template.list("spec.containers")?.iter().chain(sidecars).map(|node| reader.container(node)).collect()
 }
 
-/// CPU cores from `2`, `0.5` or `500m`.
 pub(super) fn cpus(resources: Option<&Node>) -> Option<(f64, Source)> {
     let node = resources?.get("limits.cpu")?;
-    let text = node.as_str()?.trim();
-    let cores = text.strip_suffix('m').map_or(text.parse(), |millis| millis.parse().map(|millis: f64| millis / 1000.0));
-    cores.ok().filter(|cores| *cores > 0.0 && cores.is_finite()).map(|cores| (cores, node.source.clone()))
+    Some((Cores::parse(node.as_str()?.trim())?.0, node.source.clone()))
+}
+
+/// A container with only a limit requests that much.
+pub(super) fn cpu_request(template: &Node) -> Option<f64> {
+    let of = |container: &Node| {
+        Cores::parse(container.str("resources.requests.cpu").or(container.str("resources.limits.cpu"))?.trim())
+    };
+    template.items("spec.containers").iter().filter_map(of).map(|cores| cores.0).reduce(|a, b| a + b)
 }
 
 struct Reader<'a> {

@@ -1,5 +1,6 @@
 //! Applies what the user says, in annotations, the configuration and `--set`, in that order.
 
+use pgheadroom_budget::watch::ServiceWatch;
 use pgheadroom_budget::{
     Code, Count, Fact, Finding, Instances, Origin, Scale, Service, Severity, Source, Surge, Update,
 };
@@ -7,7 +8,7 @@ use pgheadroom_budget::{
 use super::names::Index;
 use super::{Client, ClientPool, Draft, global};
 use crate::config::{
-    Config, Given, Overrides, PoolSize, PoolerConfig, Replicas, ServerConfig, ServiceConfig, Set, each,
+    Config, Given, Overrides, PoolSize, PoolerConfig, Replicas, ServerConfig, ServiceConfig, Set, each, value,
 };
 use crate::error::{Error, Result, did_you_mean};
 use crate::inventory::Inventory;
@@ -279,6 +280,23 @@ fn to_server(draft: &mut ServerDraft, config: &ServerConfig) {
     server.vcpus = config.vcpus.as_ref().map(|vcpus| (vcpus.value.0, vcpus.source.clone())).or(server.vcpus.take());
     server.concurrency_factor =
         config.concurrency_factor.as_ref().map_or(server.concurrency_factor, |factor| factor.value.0);
+    let watch = &mut server.watch;
+    watch.url = value(&config.url).cloned().or(watch.url.take());
+    watch.cpu_query = value(&config.cpu_query).map(|query| query.0.clone()).or(watch.cpu_query.take());
+    watch.busy_below = value(&config.busy_below).map(|share| share.0).or(watch.busy_below);
+    value(&config.labels).inspect(|labels| watch.labels.clone_from(&labels.0));
+}
+
+pub(super) fn watch(workload: &Workload) -> ServiceWatch {
+    let config = &workload.config;
+    ServiceWatch {
+        metrics: value(&config.metrics).cloned().unwrap_or_default(),
+        labels: value(&config.labels).map(|labels| labels.0.clone()).unwrap_or_default(),
+        cpu_request: value(&config.cpu_request).map(|cores| cores.0).or(workload.cpu_request),
+        application_name: value(&config.application_name).map(|name| name.0.clone()),
+        target_utilisation: value(&config.target_utilisation).map(|share| share.0),
+        kind: workload.kind.clone(),
+    }
 }
 
 fn to_pooler(draft: &mut Draft, at: usize, config: &PoolerConfig) {
@@ -286,6 +304,8 @@ fn to_pooler(draft: &mut Draft, at: usize, config: &PoolerConfig) {
     if let Instances::Own(own) = &mut pooler.instances {
         scale(own, &config.replicas, &config.surge);
     }
+    value(&config.consoles).inspect(|consoles| pooler.watch.consoles.clone_from(consoles));
+    value(&config.labels).inspect(|labels| pooler.watch.labels.clone_from(&labels.0));
     put(&mut pooler.max_clients, &config.max_clients, "max_clients");
     put(&mut pooler.databases, &config.databases, "databases");
     put(&mut pooler.users, &config.users, "users");

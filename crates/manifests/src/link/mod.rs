@@ -134,6 +134,7 @@ fn finish(draft: Draft, routes: routes::Routes) -> Fleet {
 
 fn service(workload: Workload, handle: String, pools: Vec<Pool>) -> Service {
     let mut service = Service {
+        watch: apply::watch(&workload),
         id: workload.name.id(),
         name: workload.name.name.to_string(),
         source: workload.source,

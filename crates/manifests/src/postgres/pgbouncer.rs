@@ -171,6 +171,7 @@ impl Ini {
             max_clients: self.global("max_client_conn", 100)?,
             max_user_connections: set(count(&self.settings, "max_user_connections", 1)?),
             user_limits,
+            watch: Default::default(),
             aliases: self.databases.iter().map(|entry| self.alias(entry)).collect::<Result<_>>()?,
             databases: Fact::unknown(1, &self.source, "`*` passes on any database"),
             users: self

@@ -1,0 +1,113 @@
+//! `pgheadroom generate`.
+
+use clap::{Args, ValueEnum, value_parser};
+use pgheadroom_budget::Phase;
+use pgheadroom_generate::{self as generate, Subject, Version};
+
+use crate::ConfigFile;
+use crate::input::{self, Input};
+use crate::outcome::{Failure, Outcome, Status};
+
+#[derive(Args)]
+#[command(after_help = "Examples:
+  pgheadroom generate hikari --service orders-api k8s/
+  pgheadroom generate prometheus --operator | kubectl apply -f -")]
+pub(crate) struct Arguments {
+    /// What to write
+    #[arg(value_enum)]
+    kind: Kind,
+    #[command(flatten)]
+    input: Input,
+    /// The service that it is for [default: the only one; for `prometheus`, all]
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+    /// The service connects through this PgBouncer, such as 1.24
+    #[arg(long, value_name = "VERSION")]
+    pgbouncer_version: Option<Version>,
+    /// For `hikari` and `spring` [default: 4 or later]
+    #[arg(long, value_name = "VERSION")]
+    hikari_version: Option<Version>,
+    /// For `sqlalchemy`
+    #[arg(long, value_enum, default_value = "psycopg")]
+    driver: Driver,
+    /// For `role-sql`: the role that the service logs in as [default: its name]
+    #[arg(long, value_name = "NAME")]
+    role: Option<String>,
+    /// For `pgbouncer`: the server's host [default: its name]
+    #[arg(long, value_name = "HOST")]
+    host: Option<String>,
+    /// For `pgbouncer`: how many will run [default: those of the input, or 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    instances: Option<u32>,
+    /// For `prometheus`: wrap the rules in a PrometheusRule
+    #[arg(long)]
+    operator: bool,
+    /// For `prometheus`: where your copy of the runbooks is
+    #[arg(long, value_name = "URL", default_value = "docs/runbooks.md")]
+    runbooks: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Kind {
+    /// Recording rules and alerts
+    Prometheus,
+    /// A dashboard on those rules
+    Grafana,
+    /// HikariCP's properties
+    Hikari,
+    /// The same, and an executor, for Spring Boot
+    Spring,
+    /// An engine, in Python
+    Sqlalchemy,
+    /// A role's connection limit and timeouts, and a role for monitoring
+    RoleSql,
+    /// pgbouncer.ini
+    Pgbouncer,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Driver {
+    Psycopg,
+    Psycopg2,
+    Asyncpg,
+}
+
+pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome, Failure> {
+    let (_, fleet) = arguments.input.require(config)?;
+    let report = pgheadroom_budget::check(&fleet, Phase::Rollout);
+    let chosen: Vec<usize> = match &arguments.service {
+        Some(name) => vec![input::service(&fleet, name)?],
+        None => (0..fleet.services.len()).filter(|at| fleet.services[*at].is_long_running()).collect(),
+    };
+    if chosen.is_empty() || (chosen.len() > 1 && arguments.kind != Kind::Prometheus) {
+        return Err(input::which("service", fleet.services.iter().map(|service| &service.id)));
+    }
+    let subjects: Vec<Subject> =
+        chosen.into_iter().map(|at| Subject::new(&fleet, &report, at, arguments.pgbouncer_version)).collect();
+    let subject = &subjects[0];
+    let driver = match arguments.driver {
+        Driver::Psycopg => generate::Driver::Psycopg,
+        Driver::Psycopg2 => generate::Driver::Psycopg2,
+        Driver::Asyncpg => generate::Driver::Asyncpg,
+    };
+    let file = match arguments.kind {
+        Kind::Prometheus => generate::prometheus(&subjects, &arguments.runbooks, arguments.operator),
+        Kind::Grafana => Ok(generate::grafana(subject)),
+        Kind::Hikari => generate::hikari(subject, arguments.hikari_version),
+        Kind::Spring => generate::spring(subject, arguments.hikari_version),
+        Kind::Sqlalchemy => generate::sqlalchemy(subject, driver),
+        Kind::RoleSql => generate::role_sql(subject, arguments.role.as_deref()),
+        Kind::Pgbouncer => generate::pgbouncer(subject, arguments.host.as_deref(), arguments.instances),
+    };
+    Outcome::text(file?, Status::Fine)
+}
+
+impl From<generate::Error> for Failure {
+    fn from(error: generate::Error) -> Self {
+        match error {
+            generate::Error::Unknown(why) => Self::Ended(Status::CannotTell, why),
+            generate::Error::Impossible(why) => Self::Ended(Status::Problem, why),
+            generate::Error::Invalid(why) => Self::Usage(why),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Where live figures come from: flags first, then the configuration.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Args;
+use pgheadroom_budget::watch::Sensitive;
+use pgheadroom_manifests::config::{Config, expand, value};
+use pgheadroom_observe::{Endpoint, Http, Pages, Prometheus, SavedPage, Sources, Watch};
+use pgheadroom_policy::readings::Readings;
+use pgheadroom_pool::Target;
+
+use crate::outcome::Failure;
+use crate::values;
+
+const TOKEN_VARIABLE: &str = "PGHEADROOM_PROMETHEUS_TOKEN";
+const LONGEST_SAMPLE: Duration = Duration::from_secs(3600);
+
+#[derive(Args)]
+#[command(next_help_heading = "Metrics")]
+pub(crate) struct MetricSources {
+    /// A pod's or an exporter's /metrics, live or saved. Repeat it for each
+    #[arg(long, value_name = "URL|FILE")]
+    pub(crate) metrics: Vec<String>,
+    #[command(flatten)]
+    pub(crate) prometheus: PrometheusFlags,
+    /// A label of the service's series in Prometheus. Repeat it for each
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = values::label)]
+    pub(crate) labels: Vec<(String, String)>,
+    /// How long to sample
+    #[arg(long = "for", value_name = "TIME", value_parser = values::duration, default_value = "5s")]
+    length: Duration,
+}
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct PrometheusFlags {
+    /// A Prometheus server
+    #[arg(id = "prometheus", long = "prometheus", value_name = "URL")]
+    pub(crate) url: Option<String>,
+    /// A file with its bearer token [default: the token in $PGHEADROOM_PROMETHEUS_TOKEN]
+    #[arg(long = "prometheus-token-file", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The certificates to trust for it [default: the system's]
+    #[arg(long = "prometheus-ca", value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+}
+
+impl PrometheusFlags {
+    pub(crate) fn open(&self, config: &Config) -> Result<Option<Prometheus>, Failure> {
+        // The configuration's token is for the configuration's server, and goes to no other.
+        let config = value(&config.prometheus)
+            .filter(|config| self.url.is_none() || config.url.is_none())
+            .cloned()
+            .unwrap_or_default();
+        let Some(url) = given_or(&self.url, value(&config.url))? else { return Ok(None) };
+        let ca_file = self.ca_file.clone().or(value(&config.ca_file).map(|path| path.0.clone().into()));
+        let authority = ca_file.as_deref().map(pgheadroom_manifests::read_text).transpose()?;
+        let token_file = self.token_file.clone().or(value(&config.token_file).map(|path| path.0.clone().into()));
+        token_file.as_deref().map(pgheadroom_manifests::read_text).transpose()?;
+        Ok(Some(Prometheus {
+            http: Http::new(authority.as_deref())
+                .map_err(|why| Failure::Usage(format!("Prometheus' CA file: {why}")))?,
+            endpoint: endpoint(&url, "Prometheus")?,
+            token: given_or(
+                &std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty()),
+                value(&config.token),
+            )?,
+            token_file,
+        }))
+    }
+}
+
+impl MetricSources {
+    pub(crate) fn pages(&self, configured: &[Sensitive]) -> Result<Option<Pages>, Failure> {
+        pages(&all_given_or(&self.metrics, configured)?)
+    }
+
+    pub(crate) fn sample(&self, sources: Sources) -> Result<Readings, Failure> {
+        if self.length > LONGEST_SAMPLE {
+            return Err(Failure::usage("--for takes up to 1h; for a longer time use --prometheus with --since"));
+        }
+        let mut watch = Watch::new(sources, self.length);
+        if watch.is_live() {
+            crate::terminal::progress(&format!("Sampling for {}…", humantime::format_duration(self.length)));
+        }
+        block_on(watch.read(self.length, self.length / 5))
+    }
+}
+
+pub(crate) fn pages(places: &[String]) -> Result<Option<Pages>, Failure> {
+    let (mut live, mut saved) = (Vec::new(), Vec::new());
+    for place in places {
+        let path = Path::new(place);
+        // What is no file may be a mistyped URL, with a password that an error about a file would show.
+        if !path.exists() && place.contains([':', '@', '?']) {
+            live.push(endpoint(place, "metrics")?);
+        } else {
+            let page = SavedPage::parse(place, &pgheadroom_manifests::read_text(path)?);
+            saved.push(page.map_err(|why| Failure::Usage(format!("{place}: {why}")))?);
+        }
+    }
+    (!places.is_empty()).then(|| Ok(Pages::new(Http::new(None).map_err(Failure::Usage)?, live, saved))).transpose()
+}
+
+pub(crate) fn endpoint(url: &str, what: &str) -> Result<Endpoint, Failure> {
+    Endpoint::parse(url).map_err(|why| Failure::Usage(format!("{what}: {why}")))
+}
+
+pub(crate) fn target(url: &str) -> Result<Target, Failure> {
+    Target::parse(url).map_err(|error| Failure::Usage(error.to_string()))
+}
+
+pub(crate) fn given_or(flag: &Option<String>, configured: Option<&Sensitive>) -> Result<Option<String>, Failure> {
+    Ok(all_given_or(flag.as_slice(), configured.map_or(&[], std::slice::from_ref))?.pop())
+}
+
+pub(crate) fn all_given_or(flags: &[String], configured: &[Sensitive]) -> Result<Vec<String>, Failure> {
+    match flags {
+        [] => Ok(configured.iter().map(expand).collect::<Result<_, _>>()?),
+        _ => Ok(flags.to_vec()),
+    }
+}
+
+pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|error| Failure::Usage(format!("cannot start threads: {error}")))?;
+    let result = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the answer.
+    runtime.shutdown_background();
+    Ok(result)
+}

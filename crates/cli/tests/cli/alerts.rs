@@ -1,0 +1,197 @@
+//! The generated rules, under `promtool test rules`.
+
+use pgheadroom_testkit::programs::{command, output};
+use pgheadroom_testkit::require;
+use serde_json::{Value, json};
+
+use crate::generate::{ODD, fleet};
+use crate::support::*;
+
+pub(crate) type Input = Vec<(String, String)>;
+
+/// One sample a minute. A bare number lasts for the whole test.
+fn series(name: String, values: &str) -> (String, String) {
+    (name, if values.contains([' ', 'x']) { values.to_owned() } else { format!("{values}x12") })
+}
+
+fn pod(at: usize) -> String {
+    format!(r#"job="api",instance="{at}",namespace="shop",pod="api-{at}""#)
+}
+
+pub(crate) fn pods(count: usize, active: &str, pending: &str) -> Input {
+    let gauges = [
+        ("hikaricp_connections_active", active),
+        ("hikaricp_connections_pending", pending),
+        ("hikaricp_connections_max", "12"),
+    ];
+    (0..count)
+        .flat_map(|at| gauges.map(|(name, values)| series(format!(r#"{name}{{{},pool="main"}}"#, pod(at)), values)))
+        .collect()
+}
+
+/// The exporter's own session comes on top of `sessions`, as the real one counts it.
+pub(crate) fn server(backends: &str, sessions: &[(&str, &str)]) -> Input {
+    let fixed = [
+        ("pg_settings_max_connections", "400"),
+        ("pg_settings_superuser_reserved_connections", "3"),
+        ("pg_stat_database_numbackends", backends),
+    ];
+    let of = |(labels, values): &(&str, &str)| {
+        let [count, age] =
+            ["count", "max_tx_duration"].map(|name| format!(r#"pg_stat_activity_{name}{{instance="a",{labels}}}"#));
+        [series(count, values), series(age, "300")]
+    };
+    let own = [(r#"state="active",datname="postgres""#, "1")];
+    fixed
+        .map(|(name, values)| series(format!(r#"{name}{{instance="a"}}"#), values))
+        .into_iter()
+        .chain(sessions.iter().chain(&own).flat_map(of))
+        .collect()
+}
+
+pub(crate) fn running(sessions: &str) -> Input {
+    server("1", &[(r#"state="active""#, sessions)])
+}
+
+/// Each case is a name, its series, and an expression that must have a value after 10 minutes.
+pub(crate) fn promtool(folder: &Folder, cases: Vec<(&str, Vec<Input>, String)>) {
+    folder.write("rules.yaml", folder.run("generate prometheus").file().as_bytes());
+    let test = |(name, input, holds): (&str, Vec<Input>, String)| {
+        let input: Value =
+            input.concat().into_iter().map(|(series, values)| json!({ "series": series, "values": values })).collect();
+        let check = json!({ "expr": format!("group({holds})"), "eval_time": "10m", "exp_samples": [{ "labels": "{}", "value": 1 }] });
+        json!({ "name": name, "interval": "1m", "input_series": input, "promql_expr_test": [check] })
+    };
+    let tests = json!({ "rule_files": ["rules.yaml"], "evaluation_interval": "30s", "tests": cases.into_iter().map(test).collect::<Value>() });
+    folder.write("tests.json", tests.to_string().as_bytes());
+    output(command("promtool").args(["check", "rules", "rules.yaml"]).current_dir(folder.path()));
+    output(command("promtool").args(["test", "rules", "tests.json"]).current_dir(folder.path()));
+}
+
+/// These alerts fire, and no other.
+fn only(alerts: &[&str]) -> String {
+    let each =
+        alerts.iter().map(|name| format!(r#" and group(ALERTS{{alertname="Pgheadroom{name}", alertstate="firing"}})"#));
+    format!(
+        r#"(count(group by (alertname) (ALERTS{{alertstate="firing"}})) or vector(0)) == {}{}"#,
+        alerts.len(),
+        each.collect::<String>()
+    )
+}
+
+fn is(name: &str, value: f64) -> String {
+    format!("round(pgheadroom:{name}, 0.01) == {value}")
+}
+
+#[test]
+fn each_alert_fires_stays_quiet_and_survives_missing_series() {
+    require!("promtool");
+    let (quiet, waiting) = (|| pods(3, "4", "0"), || pods(3, "12", "5"));
+    let timeouts = |values| vec![series(format!("hikaricp_connections_timeout_total{{{}}}", pod(0)), values)];
+    let down =
+        |pods: std::ops::Range<usize>| pods.map(|at| series(format!("up{{{}}}", pod(at)), "0")).collect::<Input>();
+    let locked = r#"state="active",wait_event_type="Lock",backend_type="client backend""#;
+    let cases = vec![
+        ("healthy", vec![quiet(), running("20"), timeouts("7")], only(&[])),
+        (
+            "a brief queue, and one timeout",
+            vec![pods(3, "12", "0x8 9 0 0"), running("5"), timeouts("0x8 1 1 1")],
+            only(&[]),
+        ),
+        ("pools wait", vec![waiting(), running("5")], only(&["PoolsWaiting"])),
+        ("timeouts", vec![quiet(), running("5"), timeouts("0+5x12")], only(&["PoolTimeouts"])),
+        ("slots", vec![quiet(), server("380", &[(r#"state="idle""#, "379")])], only(&["SlotsNearlyFull"])),
+        (
+            "idle in transaction",
+            vec![quiet(), server("2", &[(r#"state="idle in transaction""#, "1")])],
+            only(&["IdleInTransaction"]),
+        ),
+        ("busy", vec![waiting(), running("30")], only(&["PoolsWaiting", "ScaleOutBlocked"])),
+        (
+            "a blip of headroom every 4 minutes",
+            vec![waiting(), running("30 30 5 30 30 30 5 30 30 30 5")],
+            only(&["PoolsWaiting", "ScaleOutBlocked"]),
+        ),
+        ("locks", vec![waiting(), server("21", &[(locked, "20")])], only(&["PoolsWaiting", "ScaleOutBlocked"])),
+        ("the server's series vanish", vec![waiting()], only(&["PoolsWaiting", "MonitoringBlind"])),
+        ("no pg_monitor", vec![quiet(), server("31", &[])], only(&["MonitoringBlind"])),
+        ("the pools' series vanish", vec![running("5")], only(&["MonitoringBlind"])),
+        ("half the pods are not scraped", vec![quiet(), down(3..6), running("5")], only(&["MonitoringBlind"])),
+        ("one pod of many is starting", vec![pods(9, "4", "0"), down(9..10), running("5")], only(&[])),
+        ("nothing at all", vec![], only(&["MonitoringBlind"])),
+    ];
+    promtool(&fleet("api", ""), cases);
+}
+
+#[test]
+fn the_recorded_figures_are_not_misled() {
+    require!("promtool");
+    let copy = |input: Input, from: &str, to: &str| {
+        input.into_iter().map(|(name, values)| (name.replace(from, to), values)).collect::<Input>()
+    };
+    let waiting = || pods(10, "12", "5");
+    let one = |name: &str, values| vec![series(format!("{name}{}}}", pod(0)), values)];
+    let sessions = [
+        (r#"state="active",backend_type="walsender""#, "4"),
+        (r#"state="active",backend_type="parallel worker""#, "2"),
+    ];
+    let cases = vec![
+        (
+            "an idle second pool",
+            vec![waiting(), copy(pods(10, "0", "0"), "main", "other")],
+            is("service:wanted_replicas", 19.0),
+        ),
+        (
+            "two jobs scrape each pod",
+            vec![waiting(), copy(waiting(), r#"job="api""#, r#"job="again""#)],
+            is("service:wanted_replicas", 19.0),
+        ),
+        (
+            "another service",
+            vec![waiting(), copy(copy(waiting(), "api-", "api-v2-"), "instance=\"", "instance=\"x")],
+            is("service:pods", 10.0),
+        ),
+        ("two exporters", vec![running("9"), copy(running("9"), "\"a\"", "\"b\"")], is("server:running", 9.0)),
+        (
+            "walsenders and workers",
+            vec![server("7", &sessions)],
+            format!("{} and {}", is("server:running", 2.0), is("server:slots_used", 1.0)),
+        ),
+        ("a wait counter", vec![one("go_sql_wait_duration_seconds_total{", "0+180x12")], is("service:waiting", 3.0)),
+        (
+            "states",
+            vec![
+                one(r#"db_client_connection_count{state="used","#, "3"),
+                one(r#"db_client_connection_count{state="idle","#, "5"),
+            ],
+            is("service:in_use", 3.0),
+        ),
+        (
+            "open less idle",
+            vec![one("psycopg_pool_pool_size{", "9"), one("psycopg_pool_pool_available{", "2")],
+            is("service:in_use", 7.0),
+        ),
+    ];
+    promtool(&fleet("api", ""), cases);
+}
+
+#[test]
+fn an_odd_name_stays_a_name_and_every_alert_has_its_runbook() {
+    require!("promtool");
+    let folder = fleet(ODD, r#"labels: { job: "a\"pi" }"#);
+    let input =
+        pods(2, "12", "5").into_iter().map(|(name, values)| (name.replace(r#""api""#, r#""a\"pi""#), values)).collect();
+    let fires = format!(r#"ALERTS{{alertname="PgheadroomPoolsWaiting", service_id={}}}"#, json!(format!("shop/{ODD}")));
+    promtool(&folder, vec![("odd", vec![input], fires)]);
+    let (rules, runbooks) = (
+        folder.run("generate prometheus").file(),
+        std::fs::read_to_string(repository().join("docs/runbooks.md")).unwrap(),
+    );
+    for alert in rules.lines().filter_map(|line| line.split("alert: ").nth(1)) {
+        assert!(
+            runbooks.contains(&format!("\n## {alert}\n"))
+                && rules.contains(&format!("runbooks.md#{}", alert.to_lowercase())),
+            "{alert}"
+        );
+    }
+}

@@ -1,0 +1,182 @@
+//! Each generated file, given to its real consumer.
+
+use pgheadroom_testkit::programs::{command, output, try_output};
+use pgheadroom_testkit::{PASSWORD, PgBouncer, Postgres, PostgresOptions, free_port, require};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// A name that would end a string, a comment or a template in any of the formats.
+pub(crate) const ODD: &str = "a\"b'c\\d\n$$e: {{é}} #;--";
+
+pub(crate) fn fleet(name: &str, more: &str) -> Folder {
+    let config = format!(
+        "servers: {{ orders: {{ max_connections: 400, vcpus: 16 }} }}\nservices:\n  {}: {{ server: orders, namespace: shop, budget: 300, \
+         replicas: {{ min: 6, max: 23 }}, surge: 2, pool: 12, {more} }}\n",
+        json!(name)
+    );
+    Folder::new(&[("pgheadroom.yaml", &config)])
+}
+
+/// The documents, as a YAML 1.1 reader sees them.
+pub(crate) fn yaml(text: &str) -> Value {
+    let script = "import json, sys, yaml; print(json.dumps(list(yaml.safe_load_all(sys.argv[1]))))";
+    serde_json::from_str(&output(command("python/python").args(["-c", script, text]))).unwrap()
+}
+
+#[test]
+fn the_pool_is_cut_to_what_fits_and_never_guessed() {
+    let folder = fleet("api", "");
+    assert!(folder.run("generate hikari --service api").file().contains("\nmaximumPoolSize=12\nminimumIdle=12\n"));
+    assert!(folder.run("generate hikari --set api.surge=25%").file().contains("\nmaximumPoolSize=10\n"));
+    assert_eq!(folder.run("generate hikari --set api.budget=20").code, 1);
+    folder.run("generate hikari --service apo").is_refused("shop/api");
+    let unknown = Folder::new(&[("pgheadroom.yaml", "services: { api: { replicas: 2 } }")]).run("generate sqlalchemy");
+    assert!(unknown.code == 3 && unknown.stdout.is_empty() && unknown.stderr.contains("--set api.pool=N"));
+}
+
+#[test]
+fn prepared_statements_follow_pgbouncers_version() {
+    let threshold = |flags: &str| {
+        let file = fleet("api", "").run(&format!("generate hikari {flags}")).file();
+        file.lines().find_map(|line| line.strip_prefix("dataSource.prepareThreshold=").map(str::to_owned))
+    };
+    assert_eq!(threshold(""), None);
+    assert_eq!(threshold("--pgbouncer-version 1.9.0").unwrap(), "0");
+    assert_eq!(threshold("--pgbouncer-version 1.21").unwrap(), "5");
+}
+
+#[test]
+fn hikari_opens_a_fixed_pool_and_works_through_an_old_pgbouncer() {
+    require!("initdb", "pgbouncer", "java", "/usr/share/java/HikariCP.jar", "/usr/share/java/postgresql.jar");
+    let server = Postgres::start("");
+    let pgbouncer = PgBouncer::start(&server, "default_pool_size = 1\nignore_startup_parameters = extra_float_digits");
+    let folder = fleet(ODD, "application_name: orders");
+    folder.write(
+        "hikari.properties",
+        folder.run("generate hikari --hikari-version 2.7 --pgbouncer-version 1.18").file().as_bytes(),
+    );
+    folder.write(
+        "Use.java",
+        br#"import com.zaxxer.hikari.*;
+        class Use { public static void main(String[] args) throws Exception {
+            var config = new HikariConfig("hikari.properties");
+            config.setJdbcUrl(args[0]);
+            try (var pool = new HikariDataSource(config); var a = pool.getConnection(); var b = pool.getConnection()) {
+                String name = "";
+                for (int i = 0; i < 20; i++) try (var rows = (i % 2 == 0 ? a : b).prepareStatement("SELECT current_setting('application_name')").executeQuery()) {
+                    rows.next();
+                    name = rows.getString(1);
+                }
+                var out = new java.io.PrintStream(System.out, true, "UTF-8");
+                out.print(name + " " + pool.getMinimumIdle() + " " + pool.getConnectionTimeout() + " " + pool.getPoolName());
+            }
+        } }"#,
+    );
+    let url = format!("jdbc:postgresql://127.0.0.1:{}/app?user=app&password={PASSWORD}", pgbouncer.port);
+    let printed = output(
+        command("java").args(["-cp", pgheadroom_testkit::programs::JDBC, "Use.java", &url]).current_dir(folder.path()),
+    );
+    assert_eq!(printed, format!("orders 12 2000 {ODD}"));
+}
+
+#[test]
+fn sqlalchemy_works_with_each_driver_through_an_old_pgbouncer() {
+    require!("initdb", "pgbouncer", "python/python");
+    let server = Postgres::start("");
+    let pgbouncer = PgBouncer::start(&server, "default_pool_size = 1");
+    let script = "
+import asyncio, sqlalchemy
+from database import engine
+query = sqlalchemy.text(\"SELECT current_setting('application_name')\")
+def use(engine):
+    with engine.connect() as a, engine.connect() as b:
+        for connection in [a, b] * 10:
+            name = connection.scalar(query)
+            connection.commit()
+    print(name, engine.pool.size(), engine.pool.timeout())
+asyncio.run(sqlalchemy.util.greenlet_spawn(use, getattr(engine, 'sync_engine', engine)))";
+    for driver in ["psycopg", "psycopg2", "asyncpg"] {
+        let folder = fleet(ODD, r#"application_name: 'o"r\d'"#);
+        folder.write(
+            "database.py",
+            folder.run(&format!("generate sqlalchemy --driver {driver} --pgbouncer-version 1.18")).file().as_bytes(),
+        );
+        let printed = output(
+            command("python/python")
+                .args(["-c", script])
+                .env("DATABASE_URL", pgbouncer.url())
+                .current_dir(folder.path()),
+        );
+        assert_eq!(printed, r#"o"r\d 12 2"#, "{driver}");
+    }
+}
+
+#[test]
+fn role_sql_runs_twice_and_its_monitor_sees_all() {
+    require!("initdb", "postgresql-18/initdb");
+    for set in [None, Some("postgresql-18")] {
+        let server = Postgres::with(&PostgresOptions { set, ..PostgresOptions::default() });
+        let file = server.folder.write("roles.sql", fleet(ODD, "").run("generate role-sql").file());
+        for _ in 0..2 {
+            output(command("psql").args(["-Xq", "-v", "ON_ERROR_STOP=1", &server.url_as("postgres"), "-f", &file]));
+        }
+        let role = server.sql("SELECT rolname, cardinality(rolconfig) FROM pg_roles WHERE rolconnlimit = 300");
+        assert_eq!(role, format!("{ODD}|3"));
+        server.sql(&format!("ALTER ROLE pgheadroom_monitor PASSWORD '{PASSWORD}'"));
+        doctor(&format!("--url {}", server.url_as("pgheadroom_monitor"))).is("healthy", "");
+    }
+    fleet("api", "").run(&format!("generate role-sql --role {}", "x".repeat(64))).is_refused("63 bytes");
+}
+
+#[test]
+fn pgbouncer_starts_on_its_file_and_check_finds_that_it_fits() {
+    require!("initdb", "pgbouncer");
+    let (server, port) = (Postgres::start(""), free_port());
+    let ini = fleet(ODD, "").run("generate pgbouncer --host 127.0.0.1 --instances 8").file();
+    let here = ini
+        .replace("host=127.0.0.1", &format!("host=127.0.0.1 port={}", server.port))
+        .replace("6432", &port.to_string());
+    let pgbouncer = PgBouncer::of_file(&(here + "unix_socket_dir =\nadmin_users = postgres\n"), port);
+    assert_eq!(try_output(command("psql").args(["-XAt", &pgbouncer.url(), "-c", "SELECT 1"])).unwrap(), "1");
+    let config = pgbouncer.admin("SHOW CONFIG");
+    assert!(config.contains("default_pool_size|30|") && config.contains("max_client_conn|562|"), "{config}");
+    let checked = Folder::new(&[("pgbouncer.ini", &ini)]).check("--max-connections 33");
+    assert_eq!(checked.exits(0).json["servers"][0]["peak"]["steady"], 30);
+}
+
+#[test]
+fn springs_settings_keep_a_name_and_bound_the_executor() {
+    require!("python/python");
+    for name in [ODD, "on", "1e3", "010", "1:20", "~"] {
+        let spring = &yaml(&fleet(name, "").run("generate spring").file())[0]["spring"];
+        assert_eq!(spring["datasource"]["hikari"]["pool-name"], name);
+        assert_eq!(
+            spring["task"]["execution"]["pool"],
+            json!({ "core-size": 12, "max-size": 12, "queue-capacity": 600 })
+        );
+    }
+}
+
+#[test]
+fn every_query_of_the_dashboard_is_valid_and_reads_a_generated_rule() {
+    require!("promtool");
+    let folder = fleet(ODD, "");
+    let rules = folder.run("generate prometheus").file();
+    let dashboard: Value = serde_json::from_str(&folder.run("generate grafana").file()).unwrap();
+    let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+    let as_rule = |target: &Value| {
+        let query = target["expr"].as_str().unwrap();
+        assert!(
+            !query.contains('$') && rules.contains(&format!("record: {}\n", query[4..].split('{').next().unwrap())),
+            "{query}"
+        );
+        json!({ "record": "panel", "expr": query })
+    };
+    let queries = json!({ "groups": [{ "name": "panels", "rules": targets.map(as_rule).collect::<Value>() }] });
+    folder.write("panels.json", queries.to_string().as_bytes());
+    assert!(
+        output(command("promtool").args(["check", "rules", "--lint=none", "panels.json"]).current_dir(folder.path()))
+            .contains("17 rules")
+    );
+}

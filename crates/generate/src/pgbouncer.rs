@@ -1,0 +1,97 @@
+//! A PgBouncer in transaction mode for one service.
+
+use pgheadroom_budget::sizing::useful_connections;
+use pgheadroom_budget::{Count, Destination, Phase, Surge, Update};
+
+use crate::subject::{LIFETIME_S, PREPARED_STATEMENTS};
+use crate::text::comment;
+use crate::{Error, Subject};
+
+/// For the admin console and exporters.
+const SPARE_CLIENTS: u64 = 10;
+
+pub fn pgbouncer(subject: &Subject, host: Option<&str>, instances: Option<u32>) -> Result<String, Error> {
+    let Subject { fleet, report, service, plan, .. } = subject;
+    let instances = match (instances, plan.pooler) {
+        (None, Some(pooler)) => report.poolers[pooler].instances.rollout,
+        (given, _) => Update::Overlap(Surge::DEFAULT).pods(Count::exactly(given.unwrap_or(1).into()), Phase::Rollout),
+    };
+    let instances = instances
+        .most()
+        .ok_or_else(|| Error::Unknown("the pooler's instances are not known: give --instances".to_owned()))?
+        .max(1);
+    let clients = (service.scale.pods().drain * service.per_pod()).most();
+    let clients =
+        clients.ok_or_else(|| subject.unknown("the peak", if plan.per_pod.is_none() { "pool" } else { "replicas" }))?;
+
+    // A budget behind a pooler counts clients of the pooler, not sessions on the server.
+    let is_direct = !matches!(service.pools[0].route.to, Destination::Pooler(_));
+    let budget = service.budget.as_ref().filter(|_| is_direct).and_then(|budget| budget.count.most());
+    let left = plan.server.and_then(|server| {
+        let own = fleet.name_of(service.pools[0].route.to).filter(|_| !is_direct).unwrap_or(&service.id);
+        let others: Count = report.servers[server]
+            .shares
+            .iter()
+            .filter(|share| share.name != own)
+            .map(|share| share.peak.rollout)
+            .sum();
+        Some(report.servers[server].usable.exact()?.saturating_sub(others.most()?))
+    });
+    let slots =
+        budget.into_iter().chain(left).min().ok_or_else(|| subject.unknown("the room on the server", "budget"))?;
+    let useful = subject
+        .server()
+        .and_then(|server| server.vcpus.as_ref())
+        .map(|(vcpus, _)| useful_connections(vcpus.ceil() as u32, 1));
+    let pool = (slots / instances).min(useful.unwrap_or(u64::MAX)).min(clients.max(1));
+    if pool == 0 {
+        return Err(subject.nothing_fits("pooler"));
+    }
+    let useful = useful.map(|useful| format!(", and the server can work on {useful} at once")).unwrap_or_default();
+    let is_host =
+        |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-:/".contains(c));
+    if host.is_some_and(|host| !is_host(&host)) {
+        return Err(Error::Invalid("--host must be a host's name or address".to_owned()));
+    }
+    let host = host
+        .or(subject.server().map(|server| &*server.name).filter(|name| is_host(name) && !name.contains(['/', ':'])))
+        .unwrap_or("localhost");
+    let statements = match subject.pgbouncer {
+        Some(version) if version >= PREPARED_STATEMENTS => "max_prepared_statements = 200\n".to_owned(),
+        _ => format!("; From PgBouncer {PREPARED_STATEMENTS}, --pgbouncer-version adds max_prepared_statements.\n"),
+    };
+    let header = [
+        subject.title("pgbouncer.ini"),
+        format!(
+            "Each instance opens at most {pool} server connections for one user and database: {slots} slots are shared by {instances} \
+             instances in a rollout{useful}. Any one instance can take all {clients} clients, old pods' too."
+        ),
+    ];
+    Ok(format!(
+        "{}[databases]
+; Name the server with --host.
+* = host={host}
+
+[pgbouncer]
+; Use * in a pod of its own.
+listen_addr = 127.0.0.1
+listen_port = 6432
+auth_type = scram-sha-256
+auth_file = userlist.txt
+stats_users = pgheadroom_monitor
+ignore_startup_parameters = extra_float_digits
+
+pool_mode = transaction
+default_pool_size = {pool}
+reserve_pool_size = 0
+max_db_connections = {pool}
+max_user_connections = {pool}
+max_client_conn = {}
+{statements}
+query_wait_timeout = 5
+server_lifetime = {LIFETIME_S}
+",
+        comment(";", &header),
+        clients.saturating_add(SPARE_CLIENTS),
+    ))
+}

@@ -1,0 +1,85 @@
+//! A server's rules, from postgres_exporter's series.
+
+use pgheadroom_policy::Capacity;
+use pgheadroom_policy::limits::*;
+use pgheadroom_policy::promql::Selector;
+use pgheadroom_policy::sessions::LINGERING;
+use serde_json::{Value, json};
+
+use super::{Names, flag, record};
+use crate::Subject;
+
+pub(super) fn rules(subject: &Subject, names: &Names, header: &mut Vec<String>) -> Vec<Value> {
+    let (server, name) = (subject.server(), &names.server);
+    let exporter = Selector::of(server.map_or(&[], |server| &server.watch.labels));
+    if exporter.is_empty() {
+        header.push(format!(
+            "The server {name} has no `labels` in pgheadroom.yaml, so every postgres_exporter counts as its own."
+        ));
+    }
+    let sessions = |matchers: &str| exporter.and(matchers).series("pg_stat_activity_count");
+    // Two exporters see the same sessions: add within each, and take the highest.
+    let each = |series: &str| format!("sum by (job, instance, server) ({series})");
+    let total = |series: &str| format!("max({})", each(series));
+    let backends = each(&exporter.series("pg_stat_database_numbackends"));
+    let all = each(&exporter.series("pg_stat_activity_count"));
+    let it = |name| names.server(name);
+    let if_seen = |value: String| format!("({value} or vector(0)) and {} == 0", it("blind"));
+    let setting = |name: &str| format!("max({})", exporter.series(&format!("pg_settings_{name}")));
+    let idle = r#"state=~"idle in transaction.*""#;
+    let idle_ages = exporter.and(idle).series("pg_stat_activity_max_tx_duration");
+
+    // Exporters before 0.17 lack `backend_type` and `wait_event_type`, so every matcher on them also takes their absence.
+    let running = sessions(
+        r#"state=~"active|fastpath function call", wait_event_type!="Lock", backend_type=~"|client backend|parallel worker""#,
+    );
+    let mut rules = vec![
+        ("blind", flag(&format!("absent({backends} - {all} < clamp_min({backends} * {HIDDEN_SHARE}, {HIDDEN}))"))),
+        // The exporter's own query is one.
+        ("running", if_seen(format!("clamp_min({} - 1, 0)", total(&running)))),
+        ("lock_waiters", if_seen(total(&sessions(r#"state="active", wait_event_type="Lock""#)))),
+        ("idle_in_transaction", if_seen(total(&format!("{} and {idle_ages} >= {LINGERING}", sessions(idle))))),
+        ("oldest_idle_transaction_seconds", if_seen(format!("max({idle_ages})"))),
+        (
+            "slots_used",
+            format!("max({backends}) - ({} or vector(0))", total(&sessions(r#"backend_type!~"|client backend""#))),
+        ),
+        (
+            "slots_usable",
+            format!(
+                "{} - {} - ({} or vector(0))",
+                setting("max_connections"),
+                setting("superuser_reserved_connections"),
+                setting("reserved_connections")
+            ),
+        ),
+    ];
+    let busy = format!("({} + {} + {})", it("running"), it("lock_waiters"), it("idle_in_transaction"));
+    let mut causes = vec![
+        format!("{} >= {}", it("slots_used"), it("slots_usable")),
+        format!("{} >= clamp_min({busy} * {LOCK_SHARE}, 1)", it("lock_waiters")),
+        format!("{} >= clamp_min({busy} * {IDLE_SHARE}, 1)", it("idle_in_transaction")),
+    ];
+    let capacity = server.map(Capacity::of).unwrap_or_default();
+    match capacity.headroom(0.0).zip(capacity.busy_at()) {
+        Some((empty, busy_at)) => {
+            rules.push(("headroom", format!("{} - {}", empty.capacity, it("running"))));
+            causes.push(format!("{} >= {busy_at}", it("running")));
+        }
+        None => {
+            header.push(format!("The vCPUs of {name} are not known, so its headroom is not watched: give it `vcpus`."))
+        }
+    }
+    if let Some(query) = server.and_then(|server| server.watch.cpu_query.as_ref()) {
+        // A line break ends any comment in the query.
+        rules.insert(0, ("cpu", format!("max({query}\n)")));
+        rules[1].1 = format!("group(absent({})) or {}", it("cpu"), rules[1].1);
+        causes.push(format!("{} >= {SERVER_CPU_HIGH}", it("cpu")));
+    }
+    rules.push(("overloaded", flag(&causes.join(" or "))));
+    let labels = json!({ "server": name });
+    rules
+        .into_iter()
+        .map(|(name, expression)| record(format!("pgheadroom:server:{name}"), expression, &labels))
+        .collect()
+}

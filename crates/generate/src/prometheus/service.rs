@@ -1,0 +1,157 @@
+//! A service's rules, from any of the pools that are recognised.
+
+use pgheadroom_policy::dialects::{DIALECTS, Dialect, Metric, pgbouncer};
+use pgheadroom_policy::limits::{POD_CPU_HIGH, WAITING, WAITING_SHARE};
+use pgheadroom_policy::promql::{Selector, quoted};
+use serde_json::{Value, json};
+
+use super::{Names, flag, record};
+use crate::Subject;
+
+type Figure = fn(&Dialect) -> &'static [Metric];
+
+fn all(figure: fn(&Dialect) -> &'static [&'static str]) -> Vec<&'static str> {
+    let mut all: Vec<&str> = DIALECTS.iter().flat_map(figure).copied().collect();
+    all.sort_unstable();
+    all.dedup();
+    all
+}
+
+/// Sums over a pod's processes, under the one label `pool`. Taking the highest then drops a second scrape of the pod.
+fn by_pool(series: &str) -> String {
+    let labels: Vec<String> = all(|dialect| dialect.pool_labels).into_iter().map(quoted).collect();
+    format!(
+        r#"max by (instance, pool) (sum by (__name__, job, instance, pool) (label_join({series}, "pool", "", {})))"#,
+        labels.join(", ")
+    )
+}
+
+fn gauge(pods: &Selector, figure: Figure) -> String {
+    by_pool(&pods.any_of(DIALECTS.iter().flat_map(figure).map(|metric| metric.name)))
+}
+
+/// The rates of `counter`, for the pools that lack `gauge`.
+fn derived(pods: &Selector, gauge: Figure, counter: Figure) -> String {
+    let metrics = DIALECTS.iter().filter(|dialect| gauge(dialect).is_empty()).flat_map(counter);
+    let rates: Vec<String> =
+        metrics.map(|metric| format!("rate({}[2m]) * {}", pods.any_of([metric.name]), metric.scale)).collect();
+    by_pool(&rates.join(" or "))
+}
+
+pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
+    let (pods, plan) = (Selector::of_service(subject.service), &subject.plan);
+    let in_cluster = Selector::of_pods(subject.service.namespace(), &subject.service.name);
+    let used = all(|dialect| dialect.state_labels)
+        .iter()
+        .fold(pods.clone(), |used, label| used.and(&format!(r#"{label}=~"|used""#)));
+    let pool = |name: &str| names.of_service().series(&format!("pgheadroom:pool:{name}"));
+    let sum = |name| format!("sum by (pool) ({})", pool(name));
+    let (it, server) = (|name| names.service(name), |name| names.server(name));
+    let declared = plan
+        .main_per_pod()
+        .map(|size| format!(" or max by (instance, pool) ({}) * 0 + {size}", pool("in_use")))
+        .unwrap_or_default();
+    let of_pools = [
+        ("idle", gauge(&pods, |dialect| dialect.idle)),
+        (
+            "in_use",
+            format!(
+                "{0} - on (instance, pool) {1} or {0} or {2}",
+                gauge(&used, |dialect| dialect.in_use),
+                pool("idle"),
+                derived(&pods, |dialect| dialect.in_use, |dialect| dialect.time_held)
+            ),
+        ),
+        (
+            "waiting",
+            format!(
+                "{} or {}",
+                gauge(&pods, |dialect| dialect.waiting),
+                derived(&pods, |dialect| dialect.waiting, |dialect| dialect.time_waited)
+            ),
+        ),
+        ("max", format!("{} > 0{declared}", gauge(&pods, |dialect| dialect.size))),
+    ];
+
+    let failures: Vec<String> = DIALECTS
+        .iter()
+        .flat_map(|dialect| dialect.failures)
+        .map(|metric| {
+            format!("label_replace(rate({}[2m]), \"kind\", \"{}\", \"\", \"\")", pods.series(metric.name), metric.name)
+        })
+        .collect();
+    let ready = format!("count({})", in_cluster.ready());
+    let answering = format!(
+        "count(count by (instance) ({} == 0 unless on (pod) {}))",
+        pods.series("up"),
+        pods.and(r#"pod!="""#).any_of(DIALECTS.iter().flat_map(|dialect| dialect.in_use).map(|metric| metric.name))
+    );
+    // Each pool on its own, so that an idle second one does not dilute a full one.
+    let by_demand = format!(
+        "max(({} + ({} or {} * 0)) / avg by (pool) ({})) / {}",
+        sum("in_use"),
+        sum("waiting"),
+        sum("in_use"),
+        pool("max"),
+        plan.target_utilisation
+    );
+    let request = plan.cpu_request.map(|request| format!(" or vector({request})")).unwrap_or_default();
+    let by_cpu =
+        format!("sum({}) / (avg({}){request}) / {POD_CPU_HIGH}", in_cluster.cpu_used(), in_cluster.cpu_requested());
+    let pooler_queue = plan.pooler.map(|pooler| {
+        let exporter = Selector::of(&subject.fleet.poolers[pooler].watch.labels).and(r#"database!="pgbouncer""#);
+        let [waiting, in_use] =
+            [pgbouncer::WAITING, pgbouncer::IN_USE].map(|names| format!("sum({})", exporter.any_of(names)));
+        format!(" and {waiting} < clamp_min({in_use} * {WAITING_SHARE}, {WAITING})")
+    });
+    // Where `serve` runs, it knows better.
+    let served = |name: &str| format!("max({})", names.of_service().series(&format!("pgheadroom_{name}")));
+    let of_service = [
+        ("in_use", format!("sum({})", pool("in_use"))),
+        ("waiting", format!("sum({})", pool("waiting"))),
+        ("max", format!("sum({})", pool("max"))),
+        ("pods", format!("count(count by (instance) ({}))", pool("in_use"))),
+        ("unseen_pods", format!("clamp_min({ready} - {}, 0) or {answering} or vector(0)", it("pods"))),
+        ("failures_per_second", format!("sum(max without (job) ({}))", failures.join(" or "))),
+        ("queueing", flag(&format!("{} >= clamp_min({} * {WAITING_SHARE}, {WAITING})", sum("waiting"), sum("in_use")))),
+        (
+            "blind",
+            format!(
+                "{} or {}",
+                served("blind"),
+                flag(&format!("absent({0}) or {1} * 3 >= {0}", it("pods"), it("unseen_pods")))
+            ),
+        ),
+        ("wanted_by_demand", format!("ceil({by_demand} - 1e-9)")),
+        ("wanted_replicas", format!("ceil({by_cpu} - 1e-9) > {0} or {0}", it("wanted_by_demand"))),
+        (
+            "gate_open",
+            flag(&format!(
+                "{} == 0 and {} == 0 and {} and {} == 0{}",
+                it("blind"),
+                it("unseen_pods"),
+                server("headroom"),
+                server("overloaded"),
+                pooler_queue.unwrap_or_default()
+            )),
+        ),
+        (
+            "scale_out_blocked",
+            format!(
+                "{} or {}",
+                served("scale_out_blocked"),
+                flag(&format!("{} > {} and {} == 1", it("wanted_replicas"), it("pods"), server("overloaded")))
+            ),
+        ),
+    ];
+    let labels = json!({ "service_id": names.service_id, "server": names.server });
+    let of_pools =
+        of_pools.into_iter().map(|(name, expression)| record(format!("pgheadroom:pool:{name}"), expression, &labels));
+    of_pools
+        .chain(
+            of_service
+                .into_iter()
+                .map(|(name, expression)| record(format!("pgheadroom:service:{name}"), expression, &labels)),
+        )
+        .collect()
+}

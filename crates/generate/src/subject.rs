@@ -1,0 +1,134 @@
+//! The service that a file is for, and the figures that several files share.
+
+use std::fmt;
+use std::str::FromStr;
+
+use pgheadroom_budget::report::{Fit, Report};
+use pgheadroom_budget::{Fleet, Server, Service};
+use pgheadroom_policy::ServicePlan;
+
+#[derive(Debug)]
+pub enum Error {
+    /// A fact is missing, and this says how to give it.
+    Unknown(String),
+    /// No setting would be right.
+    Impossible(String),
+    /// A name cannot be written in the file.
+    Invalid(String),
+}
+
+/// A program's major and minor version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32);
+
+impl FromStr for Version {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut parts = text.trim_start_matches('v').split('.').map(str::parse);
+        match (parts.next(), parts.next().unwrap_or(Ok(0))) {
+            (Some(Ok(major)), Ok(minor)) => Ok(Self(major, minor)),
+            _ => Err("expected a version, such as 1.21"),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// The first PgBouncer that keeps prepared statements in transaction mode.
+pub(crate) const PREPARED_STATEMENTS: Version = Version(1, 21);
+
+pub(crate) const ACQUIRE_TIMEOUT_S: u64 = 2;
+pub(crate) const LIFETIME_S: u64 = 30 * 60;
+
+pub struct Subject<'a> {
+    pub(crate) fleet: &'a Fleet,
+    pub(crate) report: &'a Report,
+    pub(crate) service: &'a Service,
+    pub(crate) plan: ServicePlan,
+    /// Giving one says that the service is behind PgBouncer.
+    pub(crate) pgbouncer: Option<Version>,
+}
+
+/// Whether named prepared statements work on the way to the server, and why.
+pub(crate) struct Statements {
+    pub(crate) named: bool,
+    pub(crate) why: String,
+}
+
+impl<'a> Subject<'a> {
+    /// `report` is the fleet's, for a rollout.
+    pub fn new(fleet: &'a Fleet, report: &'a Report, index: usize, pgbouncer: Option<Version>) -> Self {
+        Self { fleet, report, service: &fleet.services[index], plan: ServicePlan::of(fleet, report, index), pgbouncer }
+    }
+
+    pub(crate) fn server(&self) -> Option<&'a Server> {
+        Some(&self.fleet.servers[self.plan.server?])
+    }
+
+    pub(crate) fn title(&self, what: &str) -> String {
+        format!("{what} for {}, from `pgheadroom generate`. Review before use.", self.service.id)
+    }
+
+    pub(crate) fn unknown(&self, what: &str, key: &str) -> Error {
+        Error::Unknown(format!(
+            "{what} of {} is not known: give --set {}.{key}=N",
+            self.service.id, self.service.handle
+        ))
+    }
+
+    pub(crate) fn nothing_fits(&self, what: &str) -> Error {
+        Error::Impossible(format!(
+            "no {what} lets {} fit in a rollout; `pgheadroom check` names the other levers",
+            self.service.id
+        ))
+    }
+
+    pub(crate) fn application_name(&self) -> &str {
+        self.service.watch.application_name.as_ref().unwrap_or(&self.service.name)
+    }
+
+    /// The declared pool, or the largest that fits if that is smaller, with the reason.
+    pub(crate) fn pool(&self) -> Result<(u64, String), Error> {
+        let declared = self.plan.pool.ok_or_else(|| self.unknown("the pool size", "pool"))?;
+        Ok(match self.plan.pool_that_fits {
+            Fit::Never => return Err(self.nothing_fits("pool size")),
+            Fit::UpTo(fits) | Fit::AtBest(fits) if fits < declared => (
+                fits,
+                format!("The pool is {fits}, not the declared {declared}, which would pass the budget in a rollout."),
+            ),
+            Fit::UpTo(fits) => {
+                (declared, format!("The pool is the declared {declared}. Up to {fits} fits the budget in a rollout."))
+            }
+            _ => (
+                declared,
+                format!("The pool is the declared {declared}. Whether it fits is not known: see `pgheadroom check`."),
+            ),
+        })
+    }
+
+    /// `None` without a pooler.
+    pub(crate) fn statements(&self) -> Option<Statements> {
+        let (named, why) = match self.pgbouncer {
+            Some(version) if version >= PREPARED_STATEMENTS => (
+                true,
+                format!("PgBouncer {version} keeps prepared statements, if its max_prepared_statements is above 0."),
+            ),
+            Some(version) => {
+                (false, format!("PgBouncer {version} loses prepared statements in transaction mode, so they are off."))
+            }
+            None if self.plan.pooler.is_some() => (
+                false,
+                format!(
+                    "Prepared statements are off for the pooler. From PgBouncer {PREPARED_STATEMENTS}, give --pgbouncer-version."
+                ),
+            ),
+            None => return None,
+        };
+        Some(Statements { named, why })
+    }
+}

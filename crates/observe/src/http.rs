@@ -1,0 +1,77 @@
+//! HTTP with a time limit and a size limit. No error holds a URL's password or query.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::{Client, RequestBuilder, StatusCode, Url};
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+
+/// A URL that shows without its secrets.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Endpoint(pub(crate) Url);
+
+impl Endpoint {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or_else(|| "expected a URL that starts with http:// or https://".to_owned())
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path().trim_end_matches('/'))
+    }
+}
+
+#[derive(Clone)]
+pub struct Http(pub(crate) Client);
+
+impl Http {
+    /// Trusts the certificates in `authority`, which is PEM, or else the system's.
+    pub fn new(authority: Option<&str>) -> Result<Self, String> {
+        let mut roots = rustls::RootCertStore::empty();
+        match authority {
+            Some(pem) => {
+                if roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten()).0 == 0 {
+                    return Err("it holds no certificate in PEM".to_owned());
+                }
+            }
+            None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
+        }
+        #[allow(deprecated, reason = "ring builds with a C compiler alone")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let tls = tls.map_err(|error| error.to_string())?.with_root_certificates(roots).with_no_client_auth();
+        // A pod could otherwise send us to any address that we can reach.
+        let builder = Client::builder().tls_backend_preconfigured(tls).redirect(reqwest::redirect::Policy::none());
+        builder.user_agent("pgheadroom").build().map(Self).map_err(describe)
+    }
+}
+
+/// The answer's status and text.
+pub(crate) async fn fetch(
+    request: RequestBuilder,
+    timeout: Duration,
+    most_mib: usize,
+) -> Result<(StatusCode, String), String> {
+    let exchange = async {
+        let mut response = request.send().await.map_err(describe)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(describe)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > most_mib << 20 {
+                return Err(format!("its answer is larger than the limit of {most_mib} MiB"));
+            }
+        }
+        Ok((response.status(), String::from_utf8_lossy(&body).into_owned()))
+    };
+    tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| Err(format!("no answer within {timeout:?}")))
+}
+
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}

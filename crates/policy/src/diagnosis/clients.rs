@@ -1,0 +1,178 @@
+//! Who waits in front of the server: in pools, in PgBouncer, and on fleet-wide limits.
+
+use pgheadroom_budget::sizing::wanted_replicas;
+
+use super::Case;
+use super::limits::{POOL_FULL, is_queue};
+use crate::readings::{Gap, Limit, Pods, PoolTotal, PoolerPool};
+use crate::words::{count, number, percent, seconds, some_of};
+
+#[derive(Default)]
+pub(super) struct Queues<'a> {
+    /// The full pool whose callers wait the most.
+    pub(super) pool: Option<PoolTotal>,
+    /// A pool whose callers wait though it is not full: it cannot open connections.
+    pub(super) starved: Option<PoolTotal>,
+    pub(super) pooler: Option<&'a PoolerPool>,
+    pub(super) limit: Option<&'a Limit>,
+}
+
+impl Queues<'_> {
+    pub(super) fn any(&self) -> bool {
+        self.pool.is_some() || self.starved.is_some() || self.pooler.is_some() || self.limit.is_some()
+    }
+}
+
+pub(super) fn examine<'a>(case: &mut Case<'a>) -> Queues<'a> {
+    let mut queues = Queues { pooler: pooler(case), limit: limit(case), ..Queues::default() };
+    match &case.readings.pods {
+        Some(pods) => pools(case, pods, &mut queues),
+        None => case.notes.push(Gap::new(
+            "The applications' pools were not seen.",
+            "Give each pod's /metrics with --metrics, or --prometheus.",
+        )),
+    }
+    queues
+}
+
+fn limit<'a>(case: &mut Case<'a>) -> Option<&'a Limit> {
+    let limits = &case.readings.limits;
+    for Limit { name, max, in_use, waiting } in limits {
+        let max = max.map(|max| format!(" of {max}")).unwrap_or_default();
+        case.show("limit", format!("\"{name}\": {}{max} in use, {} waiting", number(*in_use), number(*waiting)));
+    }
+    limits.iter().filter(|limit| is_queue(limit.waiting, limit.in_use)).max_by(|a, b| a.waiting.total_cmp(&b.waiting))
+}
+
+fn pooler<'a>(case: &mut Case<'a>) -> Option<&'a PoolerPool> {
+    let pooler = case.readings.pooler.as_ref()?;
+    if pooler.pools.is_empty() {
+        case.show("pooler", "only its admin pool: no application pools seen".to_owned());
+        // Where the pods are seen, an unused pooler hides nothing.
+        let gaps = if case.readings.pods.is_some() || case.readings.server.is_some() {
+            &mut case.notes
+        } else {
+            &mut case.doubts
+        };
+        gaps.push(Gap::new(
+            "PgBouncer has only its admin pool: no application pools were seen.",
+            "Check that this is the PgBouncer that the applications use.",
+        ));
+        return None;
+    }
+    let waiting = pooler.pools.iter().map(|pool| pool.waiting).sum();
+    let in_use = pooler.pools.iter().map(|pool| pool.in_use).sum();
+    case.figures.pooler_waiting = Some(waiting);
+    let max = pooler.max_clients.map(|max| format!(" of {max}")).unwrap_or_default();
+    case.show(
+        "pooler",
+        format!(
+            "{}{max} clients, {} waiting; {} in use",
+            number(pooler.clients),
+            number(waiting),
+            count(in_use, "server connection")
+        ),
+    );
+    if let Some(max) = pooler.max_clients.filter(|max| pooler.clients >= *max as f64) {
+        case.find(
+            super::Cause::SlotsExhausted,
+            format!("PgBouncer has all {max} of its clients, and refuses more."),
+            "Raise max_client_conn, or run fewer pods or smaller pools.".to_owned(),
+        );
+    }
+    let queued = pooler.pools.iter().filter(|pool| is_queue(pool.waiting, pool.in_use));
+    let worst = queued.max_by(|a, b| a.waiting.total_cmp(&b.waiting))?;
+    let PoolerPool { database, user, waiting, longest_wait, .. } = worst;
+    case.show(
+        "pooler",
+        format!("{} waiting for \"{database}\" as \"{user}\", for up to {}", number(*waiting), seconds(*longest_wait)),
+    );
+    Some(worst)
+}
+
+fn pools(case: &mut Case<'_>, pods: &Pods, queues: &mut Queues<'_>) {
+    let mut totals = pods.totals();
+    // The files' pool stands in for a size that the library does not report.
+    if let ([only], Some(declared)) = (&mut totals[..], case.service.main_per_pod()) {
+        only.size.get_or_insert(declared as f64 * only.pods as f64);
+    }
+    for pool in &totals {
+        case.show("pools", describe(pool));
+        let fails = pool.failures.is_some_and(|failures| failures > 0.0);
+        let waits = pool.waiting.is_some_and(|waiting| is_queue(waiting, pool.in_use)) || fails;
+        if waits {
+            // One full pod among idle ones is still a full pool.
+            let each = pods.seen.iter().flat_map(|pod| &pod.pools).filter(|one| one.name == pool.name);
+            let mut waiting =
+                each.filter(|one| one.waiting.is_some_and(|n| n > 0.0) || one.failures.is_some_and(|n| n > 0.0));
+            let full = waiting.any(|one| one.size.map_or(one.in_use > 0.0, |size| one.in_use >= size * POOL_FULL));
+            let worst = if full { &mut queues.pool } else { &mut queues.starved };
+            if worst.as_ref().is_none_or(|other| pool.waiting > other.waiting) {
+                *worst = Some(pool.clone());
+            }
+        } else if pool.stalled {
+            case.doubts.push(Gap::new(
+                format!(
+                    "Pool {} is full and nothing returns to it; its counters show a wait only when that ends.",
+                    label(pool)
+                ),
+                "Look for leaked connections, or for calls that hang while they hold one.",
+            ));
+        } else if pool.waiting.is_none() {
+            let has_room = pool.size.is_some_and(|size| pool.in_use < size * POOL_FULL) || pool.in_use == 0.0;
+            let gaps = if has_room { &mut case.notes } else { &mut case.doubts };
+            gaps.push(Gap::new(
+                format!("Whether callers wait for pool {} is not known.", label(pool)),
+                "Export its waiters as db_client_connection_pending_requests; a wait counter needs a URL, not a saved file.",
+            ));
+        }
+    }
+    let figures = &mut case.figures;
+    figures.pods = Some(pods.count());
+    figures.in_use = Some(totals.iter().map(|pool| pool.in_use).sum());
+    figures.waiting = totals.iter().map(|pool| pool.waiting).sum();
+    figures.demand = figures.in_use.zip(figures.waiting).map(|(in_use, waiting)| in_use + waiting);
+    figures.pod_cpu = pods.cpu_utilisation(case.service.cpu_request);
+    figures.wanted_replicas =
+        totals.iter().filter_map(|pool| wanted(pool, pods, case.service.target_utilisation)).max();
+
+    let mut text = format!("{} of {} seen", pods.seen.len(), count(pods.count() as f64, "pod"));
+    if let Some(service) = &pods.service {
+        text += &format!(" for {service}");
+    }
+    if let Some(size) = totals.iter().map(|pool| pool.size).sum::<Option<f64>>() {
+        text += &format!(", with a ceiling of {}", count(size, "connection"));
+    }
+    if let Some(cpu) = figures.pod_cpu {
+        text += &format!("; CPU at {} of its request", percent(cpu));
+    }
+    figures.pools = totals;
+    case.show("pods", text);
+    if pods.missing > 0 {
+        case.doubts.push(Gap::new(
+            format!("{} of {} gave no pool metrics.", pods.missing, count(pods.count() as f64, "pod")),
+            "Repair their scrapes. Until then, totals take them to be like the others.",
+        ));
+    }
+}
+
+/// Pods that were not seen are taken to be like the others, or the total would shrink with them.
+fn wanted(pool: &PoolTotal, pods: &Pods, target: f64) -> Option<u64> {
+    let per_pod = (pool.size? / pool.pods as f64).round().max(1.0) as u64;
+    Some(wanted_replicas(pool.demand() * pods.count() as f64 / pods.seen.len() as f64, per_pod, target))
+}
+
+pub(super) fn label(pool: &PoolTotal) -> String {
+    if pool.name.is_empty() { format!("({})", pool.library) } else { format!("\"{}\" ({})", pool.name, pool.library) }
+}
+
+fn describe(pool: &PoolTotal) -> String {
+    let size = pool.size.map(|size| format!(" of {}", number(size))).unwrap_or_default();
+    let parts = [
+        Some(format!("{}{size} in use", number(pool.in_use))),
+        Some(pool.waiting.map_or("waiters not known".to_owned(), |waiting| format!("{} waiting", number(waiting)))),
+        pool.failures.filter(|rate| *rate > 0.0).map(|rate| format!("{rate:.2} timeouts or refusals a second")),
+        pool.mean_hold.map(|hold| format!("mean hold {}", seconds(hold))),
+    ];
+    format!("{}: {}", label(pool), some_of(parts.into_iter().flatten()))
+}

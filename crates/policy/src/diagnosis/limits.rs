@@ -1,0 +1,37 @@
+//! Where each cause begins. The generated Prometheus rules use the same figures.
+
+/// Callers must wait in at least this number, and in this share of the connections in use, for a queue to be more than
+/// the chance meeting of two requests.
+pub const WAITING: f64 = 0.5;
+pub const WAITING_SHARE: f64 = 0.02;
+
+/// A pool is full from this share of its size. Below it, callers wait for something other than each other.
+pub const POOL_FULL: f64 = 0.7;
+
+/// Lock waiters as a share of busy sessions: where waits are long, and where they are brief.
+pub const LOCK_SHARE: f64 = 0.2;
+pub const BRIEF_LOCK_SHARE: f64 = 0.5;
+
+/// Sessions idle in a transaction as a share of busy sessions.
+pub const IDLE_SHARE: f64 = 0.25;
+
+/// Seconds for which one session must be idle in a transaction to matter while nothing waits, and the same for several.
+pub const IDLE_ALONE: f64 = 30.0;
+pub const IDLE_TOGETHER: f64 = 1.0;
+
+/// The server's CPU from which it has no headroom.
+pub const SERVER_CPU_HIGH: f64 = 0.85;
+
+/// The share of usable slots from which a warning is due.
+pub const SLOTS_NEARLY_FULL: f64 = 0.9;
+
+/// Sessions that postgres_exporter must miss to be blind, and their share: its two counts are not taken at one instant.
+pub const HIDDEN: f64 = 2.0;
+pub const HIDDEN_SHARE: f64 = 0.2;
+
+/// The share of its request from which a pod is short of CPU.
+pub const POD_CPU_HIGH: f64 = 0.7;
+
+pub fn is_queue(waiting: f64, in_use: f64) -> bool {
+    waiting >= WAITING.max(in_use * WAITING_SHARE)
+}

@@ -1,0 +1,190 @@
+//! The causes that lie in front of the server, and how far each can be eased without burying it.
+
+use pgheadroom_budget::report::Fit;
+use pgheadroom_budget::sizing::{replica_cap, wanted_replicas};
+use pgheadroom_budget::{Count, Phase};
+
+use super::clients::{Queues, label};
+use super::limits::POD_CPU_HIGH;
+use super::{Case, Cause};
+use crate::readings::{Gap, Limit, Pods, PoolTotal, PoolerPool};
+use crate::words::{count, number, percent};
+
+pub(super) fn advise(case: &mut Case<'_>, queues: &Queues<'_>, has_headroom: bool) {
+    if let Some(limit) = queues.limit {
+        full_limit(case, limit, has_headroom);
+    }
+    if !has_headroom {
+        return;
+    }
+    if let Some(pool) = queues.pooler {
+        pooler(case, pool);
+    }
+    // Pools fill up behind a full limit or pooler, through no fault of their own.
+    if queues.limit.is_some() || queues.pooler.is_some() {
+        return;
+    }
+    match (&queues.pool, &queues.starved, &case.readings.pods) {
+        (Some(pool), _, Some(pods)) if case.figures.pod_cpu.is_some_and(|cpu| cpu < POD_CPU_HIGH) => grow_pool(case, pool, pods),
+        (Some(pool), _, Some(pods)) => add_pods(case, pool, pods),
+        (_, Some(pool), _) => case.doubts.push(Gap::new(
+            format!("Callers wait for pool {}, or give up, though it is not full.", label(pool)),
+            "Read the application's log for failures to connect. If the load comes in bursts, sample for longer with --for.",
+        )),
+        _ => {}
+    }
+}
+
+/// The running sessions that each further connection in use would bring.
+fn active_fraction(case: &Case<'_>, in_use: f64) -> f64 {
+    (case.figures.running.unwrap_or(f64::MAX) / in_use.max(1.0)).clamp(0.05, 1.0)
+}
+
+/// How many more connections may be in use, where `in_use` are now, and what sets that bound.
+fn room(case: &Case<'_>, in_use: f64, free: Option<u64>) -> Option<(u64, &'static str)> {
+    let by_headroom = case.headroom().map(|headroom| headroom.largest_step(1, active_fraction(case, in_use)));
+    tightest([(by_headroom, "the server's headroom"), (free, "the free slots")])
+}
+
+fn tightest<const N: usize>(bounds: [(Option<u64>, &'static str); N]) -> Option<(u64, &'static str)> {
+    bounds.into_iter().filter_map(|(bound, why)| Some((bound?, why))).min_by_key(|(bound, _)| *bound)
+}
+
+fn server_slots(case: &Case<'_>) -> Option<u64> {
+    Some(case.readings.server.as_ref()?.slots?.free())
+}
+
+/// Free slots on whatever the pods connect to.
+fn client_slots(case: &Case<'_>) -> Option<u64> {
+    match case.readings.pooler.as_ref().filter(|pooler| !pooler.pools.is_empty()) {
+        Some(pooler) => Some(pooler.max_clients?.saturating_sub(pooler.clients as u64)),
+        None if case.service.pooler.is_some() => None,
+        None => server_slots(case),
+    }
+}
+
+fn full_limit(case: &mut Case<'_>, limit: &Limit, has_headroom: bool) {
+    let Limit { name, max, in_use, waiting } = limit;
+    let more = room(case, *in_use, None).map_or(f64::MAX, |(more, _)| more as f64).min(waiting.ceil()) as u64;
+    let action = match max {
+        _ if case.findings.iter().any(|finding| finding.cause.is_the_database()) => {
+            "Keep the limit: it protects the server.".to_owned()
+        }
+        Some(max) if has_headroom && more > 0 => {
+            format!("The server has headroom: raise the limit from {max} to {}.", max + more)
+        }
+        _ => "Raise the limit only if the server has headroom.".to_owned(),
+    };
+    let summary = format!("The fleet-wide limit \"{name}\" is full, with {} waiting.", count(*waiting, "caller"));
+    case.find(Cause::LimitReached, summary, format!("{action} More pods do not help."));
+}
+
+fn pooler(case: &mut Case<'_>, pool: &PoolerPool) {
+    let PoolerPool { database, user, in_use, waiting, bound, .. } = pool;
+    if *in_use < 0.5 {
+        return case.doubts.push(Gap::new(
+            format!("Clients queue in PgBouncer for \"{database}\", which has no server connection in use."),
+            "Check that it is not paused, and read its log for failures to log in.",
+        ));
+    }
+    let room = room(case, *in_use, server_slots(case));
+    let more = room.map_or(u64::MAX, |(more, _)| more).min(waiting.ceil() as u64);
+    let action = match (bound, room) {
+        (_, Some((0, why))) => {
+            format!("Its pool cannot grow within {why}: shorten transactions, or move to a larger server.")
+        }
+        (Some((setting, size)), _) => {
+            let instances = (in_use / *size as f64).round().max(1.0) as u64;
+            format!(
+                "Grow the pooler's pool: raise {setting} for \"{database}\" from {size} to {}.",
+                size + (more / instances).max(1)
+            )
+        }
+        (None, _) => {
+            format!("Grow the pooler's pool for \"{database}\" by up to {} in all.", count(more as f64, "connection"))
+        }
+    };
+    let summary =
+        format!("Clients queue in PgBouncer ({} as \"{user}\"), and the server has headroom.", number(*waiting));
+    case.find(Cause::PoolerQueue, summary, format!("{action} More pods only lengthen the queue."));
+}
+
+fn by_budget(fit: Fit) -> Option<u64> {
+    fit.at_best().or((fit == Fit::Never).then_some(0))
+}
+
+fn add_pods(case: &mut Case<'_>, pool: &PoolTotal, pods: &Pods) {
+    let now = pods.count();
+    let per_pod = |size: f64| (size / pods.seen.len() as f64).round().max(1.0) as u64;
+    let full = per_pod(pool.size.unwrap_or(pool.in_use));
+    let all = per_pod(case.figures.pools.iter().map(|pool| pool.size.unwrap_or(pool.in_use)).sum());
+    let demand = pool.demand() * now as f64 / pods.seen.len() as f64;
+    let wanted = wanted_replicas(demand, full, case.service.target_utilisation).max(now + 1);
+    let in_use = case.figures.in_use.unwrap_or(pool.in_use);
+    let by_slots =
+        client_slots(case).and_then(|free| replica_cap(free + now * all, all, case.service.update, Phase::Rollout));
+    let (allowed, why) = tightest([
+        (Some(wanted), ""),
+        (by_budget(case.service.replicas_that_fit), "the connection budget"),
+        (by_slots, "the free slots, with room for a rollout"),
+        (room(case, in_use, None).map(|(more, _)| now + more / full), "the server's headroom"),
+    ])
+    .unwrap_or((wanted, ""));
+    case.figures.replicas = Some(allowed.max(now));
+    let mut action = match allowed.saturating_sub(now) {
+        0 => format!(
+            "Demand asks for {wanted} pods, but no more than the {now} there are fit {why}. Shorten the holds, or make room first."
+        ),
+        more if allowed == wanted => format!("Add {}, from {now} to {allowed}.", count(more as f64, "pod")),
+        more => format!(
+            "Add {}, from {now} to {allowed}. Demand asks for {wanted}, but no more fit {why}.",
+            count(more as f64, "pod")
+        ),
+    };
+    if let Some(max) = case.service.max_replicas.filter(|max| *max < allowed && allowed > now) {
+        action += &format!(" That is above the service's maximum of {max}.");
+    }
+    if case.figures.pod_cpu.is_none() {
+        case.notes.push(Gap::new(
+            "The pods' CPU against its request is not known. If it is low, a larger pool is the cheaper cure.",
+            "Give --cpu-request, with process_cpu_seconds_total on the pods' /metrics, or cAdvisor's series in Prometheus.",
+        ));
+    }
+    let summary = format!("Callers wait for pool {}, and the server has headroom.", label(pool));
+    case.find(Cause::TooFewPods, summary, action);
+}
+
+fn grow_pool(case: &mut Case<'_>, pool: &PoolTotal, pods: &Pods) {
+    let seen = pool.processes.max(1);
+    let now = (pool.size.unwrap_or(pool.in_use) / seen as f64).round() as u64;
+    let wanted = wanted_replicas(pool.demand(), seen, case.service.target_utilisation).max(now + 1);
+    let processes = |pods: u64| (seen.saturating_mul(pods) / pool.pods.max(1)).max(1);
+    let in_rollout = case.service.update.pods(Count::exactly(pods.count()), Phase::Rollout).most().unwrap_or(u64::MAX);
+    let in_use = case.figures.in_use.unwrap_or(pool.in_use);
+    let (allowed, why) = tightest([
+        (Some(wanted), ""),
+        (by_budget(case.service.pool_that_fits), "the connection budget"),
+        (
+            client_slots(case).map(|free| (free + now * processes(pods.count())) / processes(in_rollout)),
+            "the free slots, with room for a rollout",
+        ),
+        (room(case, in_use, None).map(|(more, _)| now + more / processes(pods.count())), "the server's headroom"),
+    ])
+    .unwrap_or((wanted, ""));
+    case.figures.pool = Some(allowed.max(now));
+    let action = match allowed {
+        _ if allowed <= now => format!(
+            "Demand asks for a pool of {wanted}, but none above {now} fits {why}. Shorten the holds, or run fewer pods with larger pools."
+        ),
+        _ if allowed == wanted => format!("Grow the pool from {now} to {allowed} in each process."),
+        _ => format!(
+            "Grow the pool from {now} to {allowed} in each process. Demand asks for {wanted}, but no more fit {why}."
+        ),
+    };
+    let cpu = percent(case.figures.pod_cpu.unwrap_or_default());
+    let summary = format!(
+        "Callers wait for pool {}, the server has headroom, and pods use only {cpu} of their CPU.",
+        label(pool)
+    );
+    case.find(Cause::PoolTooSmall, summary, action);
+}

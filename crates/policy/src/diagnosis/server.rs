@@ -1,0 +1,223 @@
+//! The causes that lie in the server, which more connections make worse.
+
+use super::clients::{Queues, label};
+use super::limits::*;
+use super::{Case, Cause};
+use crate::readings::{Activity, Blocker, Cap, Gap, Server};
+use crate::sessions::LINGERING;
+use crate::words::{count, number, percent, seconds, some_of};
+
+/// Whether the server is known to have headroom.
+pub(super) fn examine(case: &mut Case<'_>, queues: &Queues<'_>) -> bool {
+    let Some(server) = &case.readings.server else {
+        let gap = Gap::new(
+            "The server was not seen.",
+            "Give --url with a role that has pg_monitor, or --prometheus with postgres_exporter's series.",
+        );
+        let only_quiet_clients =
+            !queues.any() && (case.figures.waiting.is_some() || case.figures.pooler_waiting.is_some());
+        // A source that failed has said so already.
+        if case.readings.gaps.is_empty() {
+            if only_quiet_clients { &mut case.notes } else { &mut case.doubts }.push(gap);
+        }
+        return false;
+    };
+    slots(case, server, queues);
+    let has_headroom = running(case, server);
+    if let Some(activity) = &server.activity {
+        locks(case, activity);
+        transactions(case, activity, queues);
+    }
+    has_headroom && !case.findings.iter().any(|finding| finding.cause.is_the_database())
+}
+
+fn slots(case: &mut Case<'_>, server: &Server, queues: &Queues<'_>) {
+    let holders = some_of(server.clients.iter().map(|held| format!("{} by {}", held.sessions, held.client)).take(3));
+    let advice = "Lower their pools or replicas, or put a pooler in front; `pgheadroom check` gives sizes that fit.";
+    if let Some(slots) = server.slots {
+        (case.figures.usable, case.figures.slots_used) = (Some(slots.usable()), Some(slots.used));
+        let nearly = slots.free() > 0 && slots.used as f64 >= slots.usable() as f64 * SLOTS_NEARLY_FULL;
+        case.show(
+            "slots",
+            format!(
+                "{} of {} usable (max_connections {} − {} reserved){}",
+                slots.used,
+                slots.usable(),
+                slots.max_connections,
+                slots.reserved,
+                if nearly { ": nearly full" } else { "" }
+            ),
+        );
+        if slots.free() == 0 {
+            for held in server.clients.iter().take(5) {
+                case.show("slots", format!("{} held by {}", held.sessions, held.client));
+            }
+            let summary = format!("All {} usable slots are taken, so new logins are refused.", slots.usable());
+            return case.find(
+                Cause::SlotsExhausted,
+                summary,
+                format!("Do not add pods. The slots are held: {holders}. {advice}"),
+            );
+        }
+    }
+    if let Some(refusal) = &server.refusal {
+        case.show("slots", format!("our own login was refused: {refusal}"));
+        return case.find(
+            Cause::SlotsExhausted,
+            "The server has no slot left, and refused our own login too.".to_owned(),
+            format!(
+                "Do not add pods. As a superuser, count pg_stat_activity by usename and application_name to see who holds \
+                 the slots. {advice} From PostgreSQL 16, set reserved_connections and GRANT pg_use_reserved_connections \
+                 to the monitoring role, so that it gets in."
+            ),
+        );
+    }
+    for Cap { on, name, limit } in &server.full_caps {
+        case.show("slots", format!("{} \"{name}\" is at its CONNECTION LIMIT of {limit}", on.to_lowercase()));
+    }
+    // A fleet of fixed pools may fill its role's limit exactly, and be fine.
+    if let (Some(Cap { on, name, limit }), Some(pool)) = (server.full_caps.first(), &queues.starved) {
+        case.find(
+            Cause::SlotsExhausted,
+            format!("Pool {} cannot open connections: \"{name}\" is at its CONNECTION LIMIT of {limit}.", label(pool)),
+            format!(
+                "Do not add pods. Raise it with ALTER {on} … CONNECTION LIMIT, or lower pools or replicas to fit it."
+            ),
+        );
+    }
+}
+
+fn running(case: &mut Case<'_>, server: &Server) -> bool {
+    case.figures.server_cpu = server.cpu;
+    let mut summary = None;
+    let mut known = false;
+    if let Some(activity) = &server.activity {
+        case.figures.running = Some(activity.running);
+        let by_database = some_of(activity.databases.iter().map(|(name, n)| format!("{} in \"{name}\"", number(*n))));
+        let mut text = count(activity.running, "session");
+        if !by_database.is_empty() {
+            text += &format!(" ({by_database})");
+        }
+        if let Some(writing) = activity.writing {
+            text += &format!(", {} writing", percent(writing));
+        }
+        case.show("running", text);
+        let capacity = case.capacity;
+        if let (Some(headroom), Some(vcpus)) = (case.headroom(), capacity.vcpus) {
+            (case.figures.headroom, known) = (Some(headroom.left()), true);
+            case.show(
+                "running",
+                format!(
+                    "headroom {} = {} × {} − {} running; busy at {} or less",
+                    number(headroom.left()),
+                    count(vcpus, "vCPU"),
+                    number(capacity.concurrency_factor),
+                    number(activity.running),
+                    number(headroom.capacity * capacity.busy_below)
+                ),
+            );
+            summary = headroom.is_busy(capacity.busy_below).then(|| {
+                format!(
+                    "The server is out of headroom: {} running on {}.",
+                    count(activity.running, "session"),
+                    count(vcpus, "vCPU")
+                )
+            });
+        } else {
+            // Any server has one vCPU.
+            let smallest = crate::Capacity { vcpus: Some(1.0), ..capacity };
+            known = smallest.busy_at().is_some_and(|busy_at| activity.running < busy_at);
+            if known { &mut case.notes } else { &mut case.doubts }.push(Gap::new(
+                "The server's vCPUs are not known, so neither is its headroom.",
+                "Give --vcpus, or `vcpus` for the server in pgheadroom.yaml.",
+            ));
+        }
+    } else if server.refusal.is_none() && case.doubts.is_empty() {
+        case.doubts
+            .push(Gap::new("The server's sessions were not seen.", "Give --url with a role that has pg_monitor."));
+    }
+    if let Some(cpu) = server.cpu {
+        case.show("cpu", format!("the server's CPU is at {}", percent(cpu)));
+        summary = summary
+            .or((cpu >= SERVER_CPU_HIGH)
+                .then(|| format!("The server is out of headroom: its CPU is at {}.", percent(cpu))));
+    }
+    let Some(summary) = summary else { return known };
+    let action = match server.activity.as_ref().and_then(|activity| activity.writing) {
+        Some(writing) if writing < 0.5 => {
+            "The work is mostly reading: add read replicas, or tune the heaviest queries."
+        }
+        Some(_) => "The work is mostly writing: move to a larger instance, or work on the queries.",
+        None => {
+            "If the work is mostly reading, add read replicas; if writing, move to a larger instance or work on the queries."
+        }
+    };
+    case.find(Cause::DatabaseBusy, summary, format!("{action} More pods or larger pools make it worse."));
+    false
+}
+
+fn busy_sessions(activity: &Activity) -> f64 {
+    activity.running + activity.idle_in_transaction + activity.locks.as_ref().map_or(0.0, |locks| locks.waiting)
+}
+
+fn locks(case: &mut Case<'_>, activity: &Activity) {
+    let Some(locks) = &activity.locks else {
+        return case.notes.push(Gap::new(
+            "Sessions that wait for locks cannot be told from running ones, and count as running.",
+            "Use postgres_exporter 0.17 or later, or give --url.",
+        ));
+    };
+    case.figures.lock_waiters = Some(locks.waiting);
+    if locks.waiting == 0.0 {
+        return;
+    }
+    let waiters = count(locks.waiting, "session");
+    case.show("locks", format!("{waiters} waiting, for up to {}", seconds(locks.longest)));
+    let share = if locks.longest >= LINGERING { LOCK_SHARE } else { BRIEF_LOCK_SHARE };
+    if locks.waiting < 1.0 || locks.waiting < busy_sessions(activity) * share {
+        return;
+    }
+    case.figures.blocker_pid = locks.blocker.as_ref().map(|blocker| blocker.pid);
+    let action = match &locks.blocker {
+        None => "Find the blocker at the root of the chain with pg_blocking_pids(), or give --url.".to_owned(),
+        Some(Blocker { pid: 0, .. }) => "A prepared transaction is the blocker: see pg_prepared_xacts.".to_owned(),
+        Some(Blocker { pid, client, state, transaction_age }) => {
+            let age = transaction_age.map(|age| format!(", in a transaction {} old", seconds(age))).unwrap_or_default();
+            case.show("locks", format!("the root blocker is pid {pid} ({client}), {state}{age}"));
+            match transaction_age.is_some_and(|age| age < LINGERING) {
+                true => format!(
+                    "Short transactions of {client}, such as pid {pid}, queue for the same rows: spread or batch those writes."
+                ),
+                false => format!(
+                    "The blocker is pid {pid} ({client}). Have it finish, or end it with SELECT pg_terminate_backend({pid})."
+                ),
+            }
+        }
+    };
+    let summary = format!(
+        "Sessions wait on locks: {} of the {} that are busy.",
+        number(locks.waiting),
+        number(busy_sessions(activity))
+    );
+    case.find(Cause::LockContention, summary, format!("{action} More connections make it worse."));
+}
+
+fn transactions(case: &mut Case<'_>, activity: &Activity, queues: &Queues<'_>) {
+    let idle = activity.idle_in_transaction;
+    case.figures.idle_in_transaction = Some(idle);
+    let Some((client, age)) = &activity.oldest_idle else { return };
+    let sessions = count(idle, "session");
+    case.show("transactions", format!("{sessions} idle in a transaction; the oldest for {} ({client})", seconds(*age)));
+    let hurts = queues.any() || *age >= IDLE_ALONE || (idle >= 1.5 && *age >= IDLE_TOGETHER);
+    if hurts && idle >= WAITING && idle >= busy_sessions(activity) * IDLE_SHARE {
+        case.find(
+            Cause::IdleInTransaction,
+            format!("Connections are held and not used: {sessions} idle in a transaction."),
+            format!(
+                "Shorten the transactions of {client}, whose oldest has been idle for {}: commit before calling anything \
+                 else, and set idle_in_transaction_session_timeout. More pods do not help.",
+                seconds(*age)
+            ),
+        );
+    }
+}

@@ -1,0 +1,16 @@
+//! From readings to a diagnosis. Pure: no I/O and no clock.
+//!
+//! Internal to pgheadroom; its interface may change in any release.
+
+pub mod attribution;
+mod diagnosis;
+pub mod dialects;
+mod plan;
+pub mod promql;
+pub mod readings;
+pub mod replay;
+pub mod sessions;
+pub mod words;
+
+pub use crate::diagnosis::{Cause, Diagnosis, Evidence, Figures, Finding, diagnose, limits};
+pub use crate::plan::{Capacity, ServicePlan};

@@ -1,0 +1,114 @@
+//! What the files say about a server and a service, as far as deciding needs it.
+
+use pgheadroom_budget::report::{Fit, Report};
+use pgheadroom_budget::sizing::Headroom;
+use pgheadroom_budget::{
+    DEFAULT_CONCURRENCY_FACTOR, DEFAULT_TARGET_UTILISATION, Destination, Fleet, Server, Surge, Update,
+};
+
+/// How much work a server can take.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub vcpus: Option<f64>,
+    pub concurrency_factor: f64,
+    pub busy_below: f64,
+}
+
+impl Default for Capacity {
+    fn default() -> Self {
+        Self { vcpus: None, concurrency_factor: DEFAULT_CONCURRENCY_FACTOR, busy_below: Headroom::DEFAULT_BUSY_BELOW }
+    }
+}
+
+impl Capacity {
+    pub fn of(server: &Server) -> Self {
+        Self {
+            vcpus: server.vcpus.as_ref().map(|(vcpus, _)| *vcpus),
+            concurrency_factor: server.concurrency_factor,
+            busy_below: server.watch.busy_below.unwrap_or(Headroom::DEFAULT_BUSY_BELOW),
+        }
+    }
+
+    pub fn headroom(self, running: f64) -> Option<Headroom> {
+        Some(Headroom { capacity: self.vcpus? * self.concurrency_factor, running })
+    }
+
+    /// The running sessions from which it is busy.
+    pub fn busy_at(self) -> Option<f64> {
+        Some(self.headroom(0.0)?.capacity * (1.0 - self.busy_below))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct ServicePlan {
+    pub id: String,
+    /// Its main pool, in one process.
+    pub pool: Option<u64>,
+    pub processes: u64,
+    /// All its pools, in one pod.
+    pub per_pod: Option<u64>,
+    pub min_replicas: Option<u64>,
+    pub max_replicas: Option<u64>,
+    pub update: Update,
+    /// In a rollout, with every other service at its own maximum.
+    pub replicas_that_fit: Fit,
+    pub pool_that_fits: Fit,
+    pub target_utilisation: f64,
+    /// In cores.
+    pub cpu_request: Option<f64>,
+    /// Positions in the fleet.
+    pub server: Option<usize>,
+    pub pooler: Option<usize>,
+}
+
+/// A service of which the files say nothing.
+impl Default for ServicePlan {
+    fn default() -> Self {
+        Self {
+            id: String::new(),
+            pool: None,
+            processes: 1,
+            per_pod: None,
+            min_replicas: None,
+            max_replicas: None,
+            update: Update::Overlap(Surge::DEFAULT),
+            replicas_that_fit: Fit::Unconstrained,
+            pool_that_fits: Fit::Unconstrained,
+            target_utilisation: DEFAULT_TARGET_UTILISATION,
+            cpu_request: None,
+            server: None,
+            pooler: None,
+        }
+    }
+}
+
+impl ServicePlan {
+    /// For the service at `index`. `report` is the fleet's, for a rollout.
+    pub fn of(fleet: &Fleet, report: &Report, index: usize) -> Self {
+        let (service, figures) = (&fleet.services[index], &report.services[index]);
+        let main = &service.pools[0];
+        Self {
+            id: service.id.clone(),
+            pool: service.main_size().most().filter(|size| *size > 0),
+            processes: main.processes.count.least().unwrap_or(1).max(1),
+            per_pod: service.per_pod().most().filter(|size| *size > 0),
+            min_replicas: service.scale.min,
+            max_replicas: service.scale.max.count.most(),
+            update: service.scale.update,
+            replicas_that_fit: figures.replica_fit,
+            pool_that_fits: figures.pool_fit,
+            target_utilisation: service.watch.target_utilisation.unwrap_or(DEFAULT_TARGET_UTILISATION),
+            cpu_request: service.watch.cpu_request,
+            server: fleet.server_behind(&main.route),
+            pooler: match main.route.to {
+                Destination::Pooler(pooler) => Some(pooler),
+                _ => None,
+            },
+        }
+    }
+
+    /// The main pool's connections in one pod.
+    pub fn main_per_pod(&self) -> Option<u64> {
+        Some(self.pool?.saturating_mul(self.processes))
+    }
+}

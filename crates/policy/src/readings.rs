@@ -1,0 +1,275 @@
+//! What was seen of a server, its pooler and a service's pods over a few seconds. Counts are means over that time
+//! unless they say otherwise, and `None` is "not known", never 0.
+
+use std::fmt;
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, Default)]
+pub struct Readings {
+    pub server: Option<Server>,
+    pub pooler: Option<Pooler>,
+    pub pods: Option<Pods>,
+    pub limits: Vec<Limit>,
+    /// What was asked for and could not be read. Any of these rules out "healthy".
+    pub gaps: Vec<Gap>,
+}
+
+/// Something that could not be seen, and what would show it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Gap {
+    pub problem: String,
+    pub fix: String,
+}
+
+impl Gap {
+    pub fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { problem: problem.into(), fix: fix.into() }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Server {
+    /// What it said as it refused our own login for lack of slots.
+    pub refusal: Option<String>,
+    pub slots: Option<Slots>,
+    /// Absent when other roles' sessions are hidden from us.
+    pub activity: Option<Activity>,
+    /// Largest first.
+    pub clients: Vec<ClientSessions>,
+    /// Each `CONNECTION LIMIT` that is reached.
+    pub full_caps: Vec<Cap>,
+    /// From 0 to 1.
+    pub cpu: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slots {
+    pub max_connections: u64,
+    pub reserved: u64,
+    /// The most seen at once, our own among them.
+    pub used: u64,
+}
+
+impl Slots {
+    /// What ordinary roles can take.
+    pub fn usable(self) -> u64 {
+        self.max_connections.saturating_sub(self.reserved)
+    }
+
+    pub fn free(self) -> u64 {
+        self.usable().saturating_sub(self.used)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cap {
+    /// `ROLE` or `DATABASE`.
+    pub on: &'static str,
+    pub name: String,
+    pub limit: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Activity {
+    pub running: f64,
+    /// Running sessions by database, largest first.
+    pub databases: Vec<(String, f64)>,
+    /// The share of the work that writes.
+    pub writing: Option<f64>,
+    /// Absent where the source cannot tell them from running sessions.
+    pub locks: Option<Locks>,
+    /// Sessions that have been idle in a transaction for [`LINGERING`](crate::sessions::LINGERING) or longer.
+    pub idle_in_transaction: f64,
+    pub oldest_idle: Option<(Client, f64)>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Locks {
+    pub waiting: f64,
+    /// In seconds.
+    pub longest: f64,
+    pub blocker: Option<Blocker>,
+}
+
+/// A session that others wait for, and that waits for no lock itself.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Blocker {
+    /// 0 for a prepared transaction.
+    pub pid: u32,
+    pub client: Client,
+    pub state: String,
+    /// In seconds.
+    pub transaction_age: Option<f64>,
+}
+
+/// Who holds a session. Any part may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Client {
+    pub application: String,
+    pub user: String,
+    pub database: String,
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [("application", &self.application), ("role", &self.user), ("database", &self.database)];
+        let known: Vec<String> = parts
+            .iter()
+            .filter(|(_, name)| !name.is_empty())
+            .map(|(what, name)| format!("{what} \"{name}\""))
+            .collect();
+        f.write_str(&if known.is_empty() { "an unnamed client".to_owned() } else { known.join(", ") })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct ClientSessions {
+    #[serde(flatten)]
+    pub client: Client,
+    pub sessions: u64,
+}
+
+/// One or more PgBouncers, without their admin pools.
+#[derive(Clone, Debug, Default)]
+pub struct Pooler {
+    pub pools: Vec<PoolerPool>,
+    /// Over all instances.
+    pub max_clients: Option<u64>,
+    /// The admin console's among them.
+    pub clients: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PoolerPool {
+    pub database: String,
+    pub user: String,
+    /// Server connections in use.
+    pub in_use: f64,
+    pub waiting: f64,
+    /// In seconds.
+    pub longest_wait: f64,
+    /// The setting that bounds its server connections, with its value on one instance.
+    pub bound: Option<(&'static str, u64)>,
+}
+
+impl PoolerPool {
+    /// The tighter of a database's two settings, where 0 is no limit.
+    pub fn bound(pool_size: Option<u64>, cap: Option<u64>) -> Option<(&'static str, u64)> {
+        let settings = [("max_db_connections", cap), ("pool_size", pool_size)].into_iter();
+        settings
+            .filter_map(|(name, value)| Some((name, value.filter(|value| *value > 0)?)))
+            .min_by_key(|(_, value)| *value)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pods {
+    /// What the pods are called together, where the source says.
+    pub service: Option<String>,
+    /// Never empty.
+    pub seen: Vec<Pod>,
+    /// Pods that should have answered and did not.
+    pub missing: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Pod {
+    pub pools: Vec<Pool>,
+    /// In cores.
+    pub cpu: Option<f64>,
+    pub cpu_request: Option<f64>,
+}
+
+/// The pools of one name in one pod, summed over its processes.
+#[derive(Clone, Debug, Default)]
+pub struct Pool {
+    pub name: String,
+    pub library: &'static str,
+    pub processes: u64,
+    pub in_use: f64,
+    pub waiting: Option<f64>,
+    /// Absent if it is unlimited, too.
+    pub size: Option<f64>,
+    /// Callers who gave up or were refused, each second.
+    pub failures: Option<f64>,
+    pub borrows_per_second: Option<f64>,
+    /// In seconds.
+    pub mean_hold: Option<f64>,
+    /// It is full, and nothing has come back to it.
+    pub stalled: bool,
+}
+
+/// One of our fleet-wide limits.
+#[derive(Clone, Debug, Default)]
+pub struct Limit {
+    pub name: String,
+    pub max: Option<u64>,
+    pub in_use: f64,
+    pub waiting: f64,
+}
+
+/// The pools of one name over all the pods seen.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct PoolTotal {
+    pub name: String,
+    pub library: &'static str,
+    pub pods: u64,
+    pub processes: u64,
+    pub in_use: f64,
+    pub waiting: Option<f64>,
+    #[serde(rename = "max")]
+    pub size: Option<f64>,
+    #[serde(rename = "failures_per_s")]
+    pub failures: Option<f64>,
+    #[serde(rename = "borrows_per_s")]
+    pub borrows_per_second: Option<f64>,
+    #[serde(rename = "mean_hold_s")]
+    pub mean_hold: Option<f64>,
+    pub stalled: bool,
+}
+
+impl PoolTotal {
+    pub fn demand(&self) -> f64 {
+        self.in_use + self.waiting.unwrap_or(0.0)
+    }
+}
+
+impl Pods {
+    pub fn count(&self) -> u64 {
+        self.seen.len() as u64 + self.missing
+    }
+
+    /// By name, so that an idle second pool does not dilute a full one.
+    pub fn totals(&self) -> Vec<PoolTotal> {
+        let mut by_name = std::collections::BTreeMap::<&str, Vec<&Pool>>::new();
+        for pool in self.seen.iter().flat_map(|pod| &pod.pools) {
+            by_name.entry(&pool.name).or_default().push(pool);
+        }
+        let total = |(name, pools): (&str, Vec<&Pool>)| {
+            let holds = pools.iter().filter_map(|pool| Some((pool.mean_hold?, pool.borrows_per_second.unwrap_or(1.0))));
+            let (held, borrows) = holds.fold((0.0, 0.0), |(held, all), (hold, n)| (held + hold * n, all + n));
+            PoolTotal {
+                name: name.to_owned(),
+                library: pools[0].library,
+                pods: pools.len() as u64,
+                processes: pools.iter().map(|pool| pool.processes).sum(),
+                in_use: pools.iter().map(|pool| pool.in_use).sum(),
+                waiting: pools.iter().map(|pool| pool.waiting).sum(),
+                size: pools.iter().map(|pool| pool.size).sum(),
+                failures: pools.iter().filter_map(|pool| pool.failures).reduce(|a, b| a + b),
+                borrows_per_second: pools.iter().map(|pool| pool.borrows_per_second).sum(),
+                mean_hold: (borrows > 0.0).then(|| held / borrows),
+                stalled: pools.iter().any(|pool| pool.stalled),
+            }
+        };
+        by_name.into_iter().map(total).collect()
+    }
+
+    /// CPU used as a share of CPU requested, over the pods for which both are known.
+    pub fn cpu_utilisation(&self, declared_request: Option<f64>) -> Option<f64> {
+        let known = self.seen.iter().filter_map(|pod| Some((pod.cpu?, pod.cpu_request.or(declared_request)?)));
+        let (used, requested) = known.fold((0.0, 0.0), |(used, requested), (a, b)| (used + a, requested + b));
+        (requested > 0.0).then(|| used / requested)
+    }
+}

@@ -1,0 +1,111 @@
+use pgheadroom_budget::report::Fit;
+use pgheadroom_policy::Cause::*;
+use pgheadroom_policy::readings::{Blocker, Cap, Gap, Readings};
+use pgheadroom_policy::sessions::{Wait, root_blocker};
+use pgheadroom_policy::{Capacity, ServicePlan, diagnose};
+
+use crate::support::*;
+
+fn quiet() -> Readings {
+    scene(10, 4.0, 0.0, 6.0)
+}
+
+fn waiting() -> Readings {
+    scene(10, 12.0, 5.0, 6.0)
+}
+
+#[test]
+fn each_situation_has_its_cause() {
+    let cap = || vec![Cap { on: "ROLE", name: "app".to_owned(), limit: 30 }];
+    let cases = [
+        ("nothing waits", quiet(), Healthy),
+        ("busy but fine", scene(10, 10.0, 0.02, 23.0).locked(2.0, 0.01).idle(1.0, 0.4), Healthy),
+        ("one slow lock among much work", scene(10, 8.0, 0.0, 20.0).locked(1.0, 5.0), Healthy),
+        ("someone's open psql", quiet().idle(1.0, 5.0), Healthy),
+        ("pools wait, CPU not known", waiting(), TooFewPods),
+        ("pools wait, CPU high", waiting().cpu(0.9), TooFewPods),
+        ("pools wait, CPU low", waiting().cpu(0.2), PoolTooSmall),
+        (
+            "one hot pod",
+            quiet().with(|it| it.pods.as_mut().unwrap().seen[0].pools[0] = pool("main", 12.0, 9.0, 12.0)),
+            TooFewPods,
+        ),
+        ("only timeouts show", scene(10, 12.0, 0.0, 6.0).each_pod(|pod| pod.pools[0].failures = Some(0.1)), TooFewPods),
+        ("a quarter is left", scene(10, 12.0, 5.0, 24.0), DatabaseBusy),
+        ("few sessions, high CPU", waiting().server(|it| it.cpu = Some(0.95)), DatabaseBusy),
+        ("long lock waits", waiting().locked(5.0, 3.0), LockContention),
+        ("a hot row", waiting().locked(40.0, 0.02), LockContention),
+        ("idle in transaction with headroom", waiting().idle(90.0, 2.0), IdleInTransaction),
+        ("a transaction forgotten for long", scene(1, 1.0, 0.0, 0.0).idle(1.0, 600.0), IdleInTransaction),
+        ("a full limit", waiting().limited(), LimitReached),
+        ("a queue in the pooler", waiting().pooler(10.0, 110.0), PoolerQueue),
+        ("a paused pooler", waiting().pooler(0.0, 120.0), CannotTell),
+        ("no slots", quiet().full(), SlotsExhausted),
+        ("a role's limit filled exactly", quiet().server(|it| it.full_caps = cap()), Healthy),
+        ("a role's limit starves pools", scene(10, 3.0, 5.0, 6.0).server(|it| it.full_caps = cap()), SlotsExhausted),
+        ("pools wait though not full", scene(10, 3.0, 5.0, 6.0), CannotTell),
+        ("pools wait, no server", waiting().with(|it| it.server = None), CannotTell),
+        ("sessions hidden", quiet().server(|it| it.activity = None), CannotTell),
+        ("half the pods unseen", quiet().missing(10), CannotTell),
+        ("a source failed", quiet().with(|it| it.gaps.push(Gap::new("", ""))), CannotTell),
+        ("no waiting signal, full", scene(10, 12.0, 0.0, 6.0).each_pod(|pod| pod.pools[0].waiting = None), CannotTell),
+        ("no waiting signal, room", quiet().each_pod(|pod| pod.pools[0].waiting = None), Healthy),
+        ("nothing at all", Readings::default(), CannotTell),
+    ];
+    for (name, readings, cause) in cases {
+        assert_eq!(diagnosed(&readings).lead.cause, cause, "{name}");
+    }
+}
+
+#[test]
+fn the_first_cause_leads_and_the_rest_are_listed() {
+    let diagnosis = diagnosed(&scene(10, 12.0, 5.0, 30.0).full().locked(40.0, 3.0).idle(40.0, 9.0).limited());
+    let also: Vec<_> = diagnosis.also.iter().map(|finding| finding.cause).collect();
+    assert_eq!(
+        (diagnosis.lead.cause, also),
+        (SlotsExhausted, vec![LockContention, IdleInTransaction, DatabaseBusy, LimitReached])
+    );
+}
+
+#[test]
+fn without_vcpus_only_a_nearly_idle_server_is_healthy() {
+    let cause =
+        |running| diagnose(&scene(2, 1.0, 0.0, running), Capacity::default(), &ServicePlan::default()).lead.cause;
+    assert_eq!((cause(1.0), cause(2.0)), (Healthy, CannotTell));
+}
+
+#[test]
+fn neither_unseen_pods_nor_an_idle_second_pool_halve_the_demand() {
+    let wanted = |readings: Readings| diagnosed(&readings).figures.wanted_replicas;
+    assert_eq!(wanted(waiting()), Some(19));
+    assert_eq!(wanted(scene(5, 12.0, 5.0, 6.0).missing(5)), Some(19));
+    assert_eq!(wanted(waiting().each_pod(|pod| pod.pools.push(pool("reports", 0.0, 0.0, 12.0)))), Some(19));
+}
+
+#[test]
+fn advice_stays_within_the_budget_the_slots_and_the_headroom() {
+    let advice = |readings: Readings, fit| {
+        let plan = ServicePlan { replicas_that_fit: fit, pool_that_fits: fit, ..ServicePlan::default() };
+        let figures = diagnose(&readings, SIXTEEN, &plan).figures;
+        figures.replicas.or(figures.pool).unwrap()
+    };
+    let crowded = || waiting().server(|it| it.slots.as_mut().unwrap().used = 337);
+    assert_eq!(advice(waiting(), Fit::Unconstrained), 19);
+    assert_eq!(advice(waiting(), Fit::UpTo(14)), 14);
+    assert_eq!(advice(waiting(), Fit::Never), 10);
+    // 60 free slots and 120 of its own are 15 pods, which is 12 and their surge.
+    assert_eq!(advice(crowded(), Fit::Unconstrained), 12);
+    // Each pod would run 2 sessions, and 12 more would use up the headroom.
+    assert_eq!(advice(scene(10, 12.0, 5.0, 20.0), Fit::Unconstrained), 15);
+    assert_eq!(advice(waiting().cpu(0.1), Fit::Unconstrained), 23);
+    assert_eq!(advice(waiting().cpu(0.1), Fit::UpTo(14)), 14);
+    assert_eq!(advice(crowded().cpu(0.1), Fit::Unconstrained), 13);
+}
+
+#[test]
+fn the_root_blocker_has_the_most_behind_it() {
+    let wait = |waiter, pid, is_queued| Wait { waiter, on: Blocker { pid, ..Blocker::default() }, is_queued };
+    let waits = [wait(10, 1, false), wait(11, 1, false), wait(20, 2, false), wait(21, 20, true), wait(22, 21, true)];
+    assert_eq!(root_blocker(&waits).unwrap().pid, 2);
+    assert_eq!(root_blocker(&[wait(1, 2, true), wait(2, 1, true)]), None);
+}

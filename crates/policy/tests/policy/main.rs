@@ -1,0 +1,6 @@
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod diagnosis;
+mod replay;
