@@ -81,6 +81,9 @@ impl Parameters {
                 parameters.0.entry(key).or_insert(value);
             }
         }
+        if environment("PGREQUIRESSL").is_some_and(|value| value.starts_with('1')) {
+            parameters.0.entry("sslmode").or_insert_with(|| "require".into());
+        }
         Ok(parameters)
     }
 
@@ -98,7 +101,8 @@ impl Parameters {
     }
 
     pub(super) fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>, Error> {
-        let Some(given) = self.get(key) else { return Ok(None) };
+        // An empty value is no choice, and must not hide a stricter one in the environment.
+        let Some(given) = self.0.get(key) else { return Ok(None) };
         let names = || choices.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
         let found = choices.iter().find(|(name, _)| *name == given);
         found.map(|(_, value)| Some(*value)).ok_or_else(|| invalid(format!("{key} must be one of {}", names())))
@@ -113,6 +117,10 @@ impl Parameters {
         };
         if value.contains('\0') {
             return Err(invalid(format!("{key} holds a NUL")));
+        }
+        // These show in errors and metrics.
+        if matches!(*key, "host" | "user" | "dbname") && value.to_lowercase().contains("password=") {
+            return Err(invalid(format!("{key} runs on into the password: a value is empty, or a separator is wrong")));
         }
         self.0.insert(key, value);
         Ok(())
@@ -173,8 +181,7 @@ impl Parameters {
                 }
             }
             let key = key.trim_end();
-            let plain = key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_');
-            self.set(key, value, plain && !self.0.contains_key("password"))?;
+            self.set(key, value, is_word(key) && !self.0.contains_key("password"))?;
             text = chars.as_str().trim_start();
         }
         Ok(())
@@ -184,19 +191,26 @@ impl Parameters {
     fn service(name: &str, environment: Environment) -> Result<Self, Error> {
         let own = environment("PGSERVICEFILE").map(PathBuf::from).or_else(|| in_home(".pg_service.conf", environment));
         let system = environment("PGSYSCONFDIR").map(|folder| PathBuf::from(folder).join("pg_service.conf"));
-        for text in own.into_iter().chain(system).filter_map(|path| std::fs::read_to_string(path).ok()) {
+        for path in own.into_iter().chain(system) {
+            let text = super::read(&path).map_err(invalid)?;
             let mut lines = super::lines(&text).map(str::trim).filter(|line| !line.is_empty());
-            if lines.any(|line| line == format!("[{name}]")) {
-                let mut entry = Self::default();
-                for line in lines.take_while(|line| !line.starts_with('[')) {
+            if lines.any(|line| line.starts_with(&format!("[{name}]"))) {
+                let (mut entry, lines) =
+                    (Self::default(), lines.take_while(|line| !line.starts_with('[')).collect::<Vec<_>>());
+                // The first of two values for a key wins.
+                for line in lines.into_iter().rev() {
                     let (key, value) = line.split_once('=').ok_or_else(|| invalid("a line of the service has no ="))?;
-                    entry.set(key.trim(), value.trim().to_owned(), true)?;
+                    entry.set(key.trim(), value.trim().to_owned(), is_word(key.trim()))?;
                 }
                 return Ok(entry);
             }
         }
         Err(invalid("its service is in neither PGSERVICEFILE, ~/.pg_service.conf nor PGSYSCONFDIR"))
     }
+}
+
+fn is_word(key: &str) -> bool {
+    key.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
 }
 
 pub(super) fn in_home(path: &str, environment: Environment) -> Option<PathBuf> {

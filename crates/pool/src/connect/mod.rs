@@ -21,9 +21,21 @@ use crate::Error;
 use crate::error::describe;
 use crate::session::{Session, SessionOptions};
 
+/// One of libpq's files, which is empty if it is not there.
+fn read(path: &std::path::Path) -> Result<String, String> {
+    match std::fs::read(path) {
+        Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(format!("{} cannot be read: {error}", path.display())),
+    }
+}
+
 /// The lines of one of libpq's files, without comments.
 fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim_start().starts_with('#'))
+    text.trim_start_matches('\u{feff}')
+        .lines()
+        .map(|line| line.trim_end_matches('\r'))
+        .filter(|line| !line.trim_start().starts_with('#'))
 }
 
 /// Why one attempt failed.
@@ -102,8 +114,16 @@ impl Target {
                 Err(_) => {}
             }
         }
-        if let Err(why) = credentials.password {
-            failure.message += &format!(" ({why})");
+        match (credentials.password, self.passfile.as_ref().filter(|_| self.password.is_none())) {
+            (Err(why), _) => failure.message += &format!(" ({why})"),
+            (Ok(Some(_)), Some(path)) if failure.code == Some(SqlState::INVALID_PASSWORD) => {
+                failure.message += &format!(" (the password is from {})", path.display());
+            }
+            (Ok(None), _) if failure.message.contains("password missing") => {
+                failure.message =
+                    "the server wants a password, and neither the string, PGPASSWORD nor .pgpass has one".to_owned();
+            }
+            _ => {}
         }
         Err(failure)
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// The password on the first line that matches host, port, database and user.
 pub(super) fn look_up(path: &Path, login: [&str; 4]) -> Result<Option<String>, String> {
-    let Ok(text) = std::fs::read_to_string(path) else { return Ok(None) };
+    let text = super::read(path)?;
     #[cfg(unix)]
     if path.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o077 != 0) {
         return Err(format!("{} was passed over because others can read it: chmod 0600 it", path.display()));

@@ -56,7 +56,10 @@ impl Target {
     ///
     /// `.pgpass` and certificates are read for each new connection, so they can be rotated while a pool runs.
     pub fn parse(text: &str) -> Result<Self, Error> {
-        Self::parse_with(text, |name| std::env::var(name).ok())
+        Self::parse_with(text, |name| match name {
+            "HOME" => std::env::home_dir()?.into_os_string().into_string().ok(),
+            _ => std::env::var(name).ok(),
+        })
     }
 
     /// Like [`parse`](Self::parse), with `environment` in place of the process's variables, `HOME` among them.

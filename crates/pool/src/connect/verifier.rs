@@ -31,7 +31,7 @@ impl Verifier {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.iter().cloned());
         let builder = WebPkiServerVerifier::builder_with_provider(Arc::new(store), provider.clone()).with_crls(revoked);
-        let chain = (!roots.is_empty()).then(|| builder.build()).transpose();
+        let chain = (!roots.is_empty()).then(|| builder.enforce_revocation_expiration().build()).transpose();
         let chain = chain.map_err(|error| format!("sslrootcert or sslcrl: {error}"))?;
         Ok(Self { algorithms: provider.signature_verification_algorithms, roots, chain, check_name })
     }
@@ -63,7 +63,7 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
-        if self.roots.contains(certificate) {
+        if self.roots.contains(certificate) && parse(certificate).is_ok_and(|it| it.issuer == it.subject) {
             // A self-signed certificate that is its own root, as PostgreSQL's manual makes them.
             let validity = parse(certificate)?.validity;
             let [from, until] = [validity.not_before, validity.not_after].map(|time| time.to_unix_duration().as_secs());

@@ -140,7 +140,10 @@ impl Shared {
             Err(error) => {
                 state.live -= 1;
                 state.counted.connect_failures += 1;
-                let pause = earlier.as_ref().map_or(FIRST_PAUSE, |earlier| (earlier.pause * 2).min(LONGEST_PAUSE));
+                let pause = earlier.as_ref().map_or(FIRST_PAUSE, |earlier| {
+                    // Logins that fail together are one failure.
+                    if start < earlier.retry_at { earlier.pause } else { (earlier.pause * 2).min(LONGEST_PAUSE) }
+                });
                 let retry_at = now + pause.mul_f64(0.5 + fastrand::f64() / 2.0);
                 state.failing = Some(Failing { error: error.clone(), pause, retry_at });
                 drop(state);

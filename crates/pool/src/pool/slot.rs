@@ -82,7 +82,7 @@ impl Slot {
     }
 
     pub(super) fn is_clean(&self) -> bool {
-        self.session.rest() == Some(Rest::Clean)
+        self.session.rest() == Some(Rest::Clean) && !self.session.has_loose_cancel()
     }
 
     /// Ends whatever a borrower left under way. False if the connection is beyond that.
@@ -91,12 +91,12 @@ impl Slot {
         let mut rolled_back = false;
         loop {
             match timeout(GRACE * (1 << cancels), self.session.until_rest()).await {
-                Ok(Rest::Clean) => return true,
+                Ok(Rest::Clean) => return !self.session.has_loose_cancel(),
                 Ok(Rest::InTransaction) if !rolled_back && self.answers("ROLLBACK", patience).await => {
                     rolled_back = true
                 }
                 Ok(_) => return false,
-                Err(_) if cancels == MOST_CANCELS => return false,
+                Err(_) if cancels == MOST_CANCELS || (cancels > 0 && self.session.is_stuck()) => return false,
                 Err(_) => {
                     cancels += 1;
                     // A cancel that the server has not confirmed could still hit the next borrower's query.

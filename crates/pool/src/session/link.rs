@@ -25,6 +25,8 @@ pub(super) struct Link {
     pub(super) protocol: Mutex<Protocol>,
     state: AtomicU8,
     blocked: AtomicBool,
+    /// The driver's last read brought bytes. If it stops there, it waits for someone to take rows from a stream.
+    delivering: AtomicBool,
     /// The driver is a task of its own, so its waker never changes.
     driver: OnceLock<Waker>,
     owner: AtomicWaker,
@@ -41,7 +43,14 @@ pub(crate) enum Rest {
 impl Link {
     pub(super) fn new(protocol: Protocol) -> Self {
         let (driver, owner) = (OnceLock::new(), AtomicWaker::new());
-        Self { protocol: Mutex::new(protocol), state: AtomicU8::new(WOKEN), blocked: false.into(), driver, owner }
+        Self {
+            protocol: Mutex::new(protocol),
+            state: AtomicU8::new(WOKEN),
+            blocked: false.into(),
+            delivering: false.into(),
+            driver,
+            owner,
+        }
     }
 
     pub(super) fn before_poll(&self, cx: &Context) {
@@ -51,7 +60,11 @@ impl Link {
 
     pub(super) fn after_poll(&self) {
         let protocol = self.protocol.lock();
-        let working = if protocol.is_working() || self.blocked.load(Relaxed) { WORKING } else { 0 };
+        let working = if protocol.is_working() || self.blocked.load(Relaxed) || self.delivering.load(Relaxed) {
+            WORKING
+        } else {
+            0
+        };
         let in_transaction = if protocol.in_transaction() { IN_TRANSACTION } else { 0 };
         drop(protocol);
         // Clears POLLING and sets the others, and keeps a wake that came meanwhile.
@@ -61,6 +74,14 @@ impl Link {
 
     pub(super) fn set_blocked(&self, blocked: bool) {
         self.blocked.store(blocked, Relaxed);
+    }
+
+    pub(super) fn set_delivering(&self, delivering: bool) {
+        self.delivering.store(delivering, Relaxed);
+    }
+
+    pub(super) fn is_stuck(&self) -> bool {
+        self.delivering.load(Relaxed) && self.state.load(Acquire) & (WOKEN | POLLING) == 0
     }
 
     pub(super) fn set_closed(&self) {

@@ -7,15 +7,16 @@ mod tap;
 use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, io};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify, mpsc};
 use tokio::task::AbortHandle;
 use tokio_postgres::config::{SslMode, SslNegotiation};
-use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage};
+use tokio_postgres::{AsyncMessage, Client, Config, Notification, SimpleQueryMessage};
 
 use self::link::Link;
 pub(crate) use self::link::Rest;
@@ -25,6 +26,7 @@ use crate::connect::{Route, Socket};
 use crate::error::describe;
 
 const CANCEL_REQUEST: u32 = 80_877_102;
+const MOST_NOTIFICATIONS: usize = 1024;
 
 #[derive(Clone, Default)]
 pub(crate) struct SessionOptions {
@@ -38,6 +40,9 @@ pub struct Session {
     client: Client,
     driver: Driver,
     route: Route,
+    /// Requests to cancel that were sent and not confirmed. Any of them could still hit a later query.
+    loose_cancels: AtomicUsize,
+    notifications: Mutex<mpsc::Receiver<Notification>>,
 }
 
 /// The task that owns the socket.
@@ -66,6 +71,7 @@ impl Drop for Ending {
 struct Driven {
     connection: tokio_postgres::Connection<Tap, Tap>,
     ending: Ending,
+    notifications: mpsc::Sender<Notification>,
 }
 
 impl Driven {
@@ -78,6 +84,9 @@ impl Driven {
                 match self.connection.poll_message(&mut Context::from_waker(&waker)) {
                     Poll::Ready(Some(Ok(AsyncMessage::Notice(notice)))) => {
                         tracing::debug!(code = notice.code().code(), "notice from the server");
+                    }
+                    Poll::Ready(Some(Ok(AsyncMessage::Notification(notification)))) => {
+                        let _ = self.notifications.try_send(notification);
                     }
                     Poll::Ready(Some(Ok(_))) => {}
                     Poll::Ready(end) => return Poll::Ready(end),
@@ -104,8 +113,16 @@ impl Session {
         let link = Arc::new(Link::new(Protocol::new(!options.unnamed_statements)));
         config.ssl_mode(SslMode::Require).ssl_negotiation(SslNegotiation::Direct);
         let (client, connection) = config.connect_raw(Tap::new(socket, link.clone()), Negotiated).await?;
-        let driven = Driven { connection, ending: Ending(link.clone(), options.on_close.clone()) };
-        Ok(Self { client, driver: Driver { link, task: tokio::spawn(driven.run()).abort_handle() }, route })
+        let (notifications, received) = mpsc::channel(MOST_NOTIFICATIONS);
+        let driven = Driven { connection, ending: Ending(link.clone(), options.on_close.clone()), notifications };
+        let driver = Driver { link, task: tokio::spawn(driven.run()).abort_handle() };
+        Ok(Self { client, driver, route, loose_cancels: 0.into(), notifications: received.into() })
+    }
+
+    /// The next notification on a channel that this session has run `LISTEN` for, or `None` once the session has ended.
+    /// Up to 1,024 are kept unread, and later ones are dropped.
+    pub async fn notification(&self) -> Option<Notification> {
+        self.notifications.lock().await.recv().await
     }
 
     /// Asks the server to cancel the running query, and waits until it has taken the request.
@@ -114,20 +131,23 @@ impl Session {
     pub async fn cancel(&self) -> io::Result<()> {
         let key = self.driver.link.protocol.lock().cancel_key.clone();
         let mut io = self.route.open().await?.io;
+        self.loose_cancels.fetch_add(1, Relaxed);
         io.write_all(&[&(key.len() as u32 + 8).to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), &key[..]].concat())
             .await?;
         io.flush().await?;
         // The server hangs up when it has signalled the backend. Until then, the request could hit a later query.
         let _ = io.read(&mut [0]).await;
+        self.loose_cancels.fetch_sub(1, Relaxed);
         Ok(())
     }
 
     /// Says goodbye, and waits for up to `patience` until the server has freed its slot.
     pub async fn close(self, patience: Duration) {
         let Self { client, driver, .. } = self;
+        let is_stuck = driver.link.is_stuck();
         drop(client);
         let closed = || driver.link.until(|rest| rest == Rest::Closed);
-        if tokio::time::timeout(patience, closed()).await.is_err() {
+        if is_stuck || tokio::time::timeout(patience, closed()).await.is_err() {
             driver.task.abort();
             closed().await;
         }
@@ -136,6 +156,15 @@ impl Session {
     /// `None` while anything is under way.
     pub(crate) fn rest(&self) -> Option<Rest> {
         self.driver.link.rest()
+    }
+
+    pub(crate) fn has_loose_cancel(&self) -> bool {
+        self.loose_cancels.load(Relaxed) > 0
+    }
+
+    /// It can go no further until a `RowStream` is read or dropped.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.driver.link.is_stuck()
     }
 
     pub(crate) async fn until_rest(&self) -> Rest {

@@ -36,6 +36,10 @@ pub(super) struct Protocol {
     pub(super) stale_statements: u32,
     /// By name, the rest of each statement's Parse. Absent when the server keeps them.
     statements: Option<HashMap<Vec<u8>, Vec<u8>>>,
+    /// The statements whose Parse has not been answered. One that fails is never closed.
+    parsing: VecDeque<(usize, Vec<u8>)>,
+    /// How many requests have been answered.
+    answered: usize,
     /// The start of the message being received, and how much of that has passed.
     incoming: Vec<u8>,
     received: usize,
@@ -104,6 +108,7 @@ impl Protocol {
             (b'P', [1..=255, ..]) => {
                 let (name, definition) = string(body);
                 statements.insert(name.to_vec(), definition.to_vec());
+                self.parsing.push_back((self.answered + self.unanswered.len(), name.to_vec()));
                 put(out, b'P', &[b"\0", definition]);
             }
             // The driver describes a statement only right after parsing it.
@@ -160,6 +165,13 @@ impl Protocol {
 
     fn note(&mut self, tag: u8) {
         let body = &self.incoming[HEADER..];
+        if matches!(tag, b'Z' | b'E')
+            && let Some((_, name)) = self.parsing.pop_front_if(|(request, _)| *request <= self.answered)
+            && let Some(statements) = self.statements.as_mut().filter(|_| tag == b'E')
+        {
+            statements.remove(&name);
+        }
+        self.answered += usize::from(matches!(tag, b'Z' | b'G') && !self.unanswered.is_empty());
         match tag {
             b'Z' => {
                 self.unanswered.pop_front();

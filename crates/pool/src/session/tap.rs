@@ -48,7 +48,9 @@ impl AsyncRead for Tap {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         let start = buffer.filled().len();
         loop {
-            ready!(Pin::new(&mut self.io).poll_read(cx, buffer))?;
+            let polled = Pin::new(&mut self.io).poll_read(cx, buffer)?;
+            self.link.set_delivering(polled.is_ready());
+            ready!(polled);
             let read = &mut buffer.filled_mut()[start..];
             let (ended, kept) = (read.is_empty(), self.link.protocol.lock().receive(read));
             buffer.set_filled(start + kept);

@@ -63,11 +63,11 @@ async fn a_transaction_is_rolled_back_however_it_was_opened_or_left() {
 #[tokio::test]
 async fn copy_leaves_a_connection_usable_whether_it_finished_or_not() {
     use futures_util::SinkExt;
-    require!("initdb", "pgbouncer");
+    require!("initdb");
     let server = Postgres::start("");
-    let pooler = PgBouncer::start(&server, "");
-    for (url, mode) in [(server.url(), Pooler::None), (pooler.url(), Pooler::Transaction)] {
-        let pool = full(patient(&url, 1).pooler(mode)).await;
+    // Not through PgBouncer, which before 1.22.1 can drop the answers that follow a COPY.
+    for mode in [Pooler::None, Pooler::Transaction] {
+        let pool = full(patient(&server.url(), 1).pooler(mode)).await;
         pool.get().await.unwrap().batch_execute("DROP TABLE IF EXISTS t; CREATE TABLE t (n int)").await.unwrap();
         for (rows, finish) in [("1\n2\n", true), ("3\n", false), ("no number\n", true)] {
             let connection = pool.get().await.unwrap();
@@ -155,4 +155,39 @@ async fn a_borrower_can_cancel_its_query_and_discard_its_connection() {
     assert_eq!(slept.unwrap_err().code(), Some(&SqlState::QUERY_CANCELED));
     connection.discard();
     assert_ne!(pid(&pool.get().await.unwrap()).await, first);
+}
+
+#[tokio::test]
+async fn a_stream_that_outlives_its_borrow_holds_up_nobody() {
+    require!("initdb");
+    let server = Postgres::start("");
+    let pool = full(patient(&server.url(), 1)).await;
+    for rows in [1, 100, 170, 250, 1_000, 100_000] {
+        let connection = pool.get().await.unwrap();
+        let sql = format!("SELECT repeat('x', 100) FROM generate_series(1, {rows})");
+        let _unread = connection.query_raw(&sql, [0; 0]).await.unwrap();
+        eventually(async || server.sessions("wait_event IN ('ClientRead', 'ClientWrite')") == 1).await;
+        drop(connection);
+        tokio::time::timeout(LONG, assert_fresh(&pool.get().await.unwrap())).await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cancel_that_is_given_up_does_not_hit_the_next_borrower() {
+    require!("initdb");
+    let server = Postgres::start("");
+    let pool = full(patient(&server.url(), 1)).await;
+    for polls in 0..60 {
+        let connection = pool.get().await.unwrap();
+        let mut cancel = Box::pin(connection.cancel());
+        for _ in 0..polls {
+            if (&mut cancel).now_or_never().is_some() {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(10));
+        }
+        drop(cancel);
+        drop(connection);
+        pool.get().await.unwrap().batch_execute("SELECT pg_sleep(0.01)").await.unwrap();
+    }
 }

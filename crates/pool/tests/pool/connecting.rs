@@ -180,3 +180,31 @@ fn no_string_makes_the_parser_panic() {
     });
     assert!(parsed.count() > 1_000);
 }
+
+#[tokio::test]
+async fn no_spelling_weakens_tls_or_shows_a_password() {
+    require!("initdb");
+    let (server, home) = (Postgres::start(""), Folder::default());
+    let login = format!("host=127.0.0.1\nport={}\nuser=app\n", server.port);
+    let services = format!(
+        "[plain] # ours\n{login}[strict]\n{login}sslmode=require\nsslmode=disable\n[yaml]\npassword: {PASSWORD}=\n"
+    );
+    home.write(".pg_service.conf", [b"# caf\xe9\n", services.as_bytes()].concat());
+    home.write(".pgpass", [b"# caf\xe9\n", format!("*:*:*:*:{PASSWORD}\r\r\n").as_bytes()].concat());
+    let home = ("HOME", home.path().to_str().unwrap());
+    as_psql("service=plain", &[home]).await.unwrap();
+    as_psql("service=strict", &[home]).await.unwrap_err();
+    as_psql("service=plain", &[home, ("PGREQUIRESSL", "1")]).await.unwrap_err();
+    let texts = [
+        "postgresql://h?sslmode=",
+        "service=yaml",
+        "user= password=PW",
+        "postgresql://h/db&password=PW",
+        "host=h;password=PW",
+    ];
+    for text in texts {
+        let error =
+            Target::parse_with(&text.replace("PW", PASSWORD), |name| (name == home.0).then(|| home.1.to_owned()));
+        assert!(!error.unwrap_err().to_string().contains(PASSWORD), "{text}");
+    }
+}
