@@ -176,6 +176,11 @@ impl Fit {
         }
     }
 
+    /// The most that can fit, which may be 0.
+    pub fn bound(self) -> Option<u64> {
+        self.at_best().or((self == Self::Never).then_some(0))
+    }
+
     pub fn at_best(self) -> Option<u64> {
         match self {
             Self::UpTo(n) | Self::AtBest(n) => Some(n),

@@ -25,6 +25,10 @@ pub(crate) struct Input {
 impl Input {
     /// `None` if there is neither a file nor a configuration.
     pub(crate) fn read(&self, config: &ConfigFile) -> Result<Option<(Config, Fleet)>, Failure> {
+        // An error about a missing file would show it, password and all.
+        if self.paths.iter().any(|path| !path.exists() && path.to_string_lossy().contains(['@', '='])) {
+            return Err(Failure::usage("one of the paths is no file. A connection string goes after --url"));
+        }
         // A fleet's folder may bring its own configuration. Passing over that would drop its margins and budgets.
         let mut among_paths =
             self.paths.iter().map(|path| if path.is_dir() { path.join(ConfigFile::DEFAULT) } else { path.clone() });

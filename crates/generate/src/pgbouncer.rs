@@ -20,7 +20,11 @@ pub fn pgbouncer(subject: &Subject, host: Option<&str>, instances: Option<u32>) 
         .most()
         .ok_or_else(|| Error::Unknown("the pooler's instances are not known: give --instances".to_owned()))?
         .max(1);
-    let clients = (service.scale.pods().drain * service.per_pod()).most();
+    // The file replaces that of the service's pooler, so it is for all the clients of that.
+    let clients = plan
+        .pooler
+        .map_or(service.scale.pods().drain * service.per_pod(), |pooler| report.poolers[pooler].clients.drain)
+        .most();
     let clients =
         clients.ok_or_else(|| subject.unknown("the peak", if plan.per_pod.is_none() { "pool" } else { "replicas" }))?;
 

@@ -1,6 +1,6 @@
 //! A role's connection limit and timeouts, and a role for monitoring.
 
-use pgheadroom_budget::{Count, Login, Service};
+use pgheadroom_budget::{Count, Login, Route, Service};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
 
 use crate::text::comment;
@@ -18,7 +18,7 @@ pub fn role_sql(subject: &Subject, role: Option<&str>) -> Result<String, Error> 
             "a role's name must have 1 to {LONGEST_NAME} bytes, and no NUL: give --role"
         )));
     }
-    let (limit, why) = limit(subject)?;
+    let (limit, why) = limit(subject, role.is_none() && Login::is_unread(&subject.service.pools[0].route.login.user))?;
     let role = escape_identifier(name);
     let header = [
         subject.title("Roles"),
@@ -63,7 +63,8 @@ END $$;
     ))
 }
 
-fn limit(subject: &Subject) -> Result<(u64, String), Error> {
+/// `is_own` says that the role is named after the service, and so is no other's.
+fn limit(subject: &Subject, is_own: bool) -> Result<(u64, String), Error> {
     let Subject { fleet, report, service, plan, .. } = subject;
     if let Some(pooler) = plan.pooler.map(|pooler| &report.poolers[pooler]) {
         let unknown = || {
@@ -72,16 +73,25 @@ fn limit(subject: &Subject) -> Result<(u64, String), Error> {
         let most = pooler.peak.rollout.most().ok_or_else(unknown)?;
         return Ok((most, format!("What its pooler {} can open in a rollout.", pooler.name)));
     }
+    // A login that was not read may be this one, and a limit that is too low is an outage.
     let main = &service.pools[0].route;
-    let shares_role = |other: &Service| {
-        let same = |route: &pgheadroom_budget::Route| route.to == main.to && route.login.user == main.login.user;
-        other.id == service.id
-            || (!Login::is_unread(&main.login.user) && other.pools.iter().any(|pool| same(&pool.route)))
+    let same = |route: &Route| {
+        let users = [&route.login.user, &main.login.user];
+        route.to == main.to && (users[0] == users[1] || users.iter().any(|user| Login::is_unread(user)))
     };
-    let users: Vec<_> = fleet.services.iter().zip(&report.services).filter(|(other, _)| shares_role(other)).collect();
+    let may_share =
+        |other: &Service| other.id == service.id || (!is_own && other.pools.iter().any(|pool| same(&pool.route)));
+    let users: Vec<_> = fleet.services.iter().zip(&report.services).filter(|(other, _)| may_share(other)).collect();
     let most: Count = users.iter().map(|(_, figures)| figures.budget.unwrap_or(figures.peak.rollout)).sum();
     let most =
         most.most().filter(|most| *most <= i32::MAX as u64).ok_or_else(|| subject.unknown("the peak", "budget"))?;
     let ids: Vec<&str> = users.iter().map(|(other, _)| &*other.id).collect();
-    Ok((most, format!("The budget, or else the peak in a rollout, of what logs in as this role: {}.", ids.join(", "))))
+    let why =
+        format!("The budget, or else the peak in a rollout, of what may log in as this role: {}.", ids.join(", "));
+    Ok(match subject.server().and_then(|server| server.usable().most()).filter(|usable| *usable < most) {
+        Some(usable) => {
+            (usable, format!("{why} That is {most}, and is cut to the server's usable slots: see `pgheadroom check`."))
+        }
+        None => (most, why),
+    })
 }

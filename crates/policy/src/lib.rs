@@ -9,7 +9,9 @@ mod plan;
 pub mod promql;
 pub mod readings;
 pub mod replay;
+pub mod scaling;
 pub mod sessions;
+pub mod simulation;
 pub mod words;
 
 pub use crate::diagnosis::{Cause, Diagnosis, Evidence, Figures, Finding, diagnose, limits};

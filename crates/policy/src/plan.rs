@@ -3,7 +3,7 @@
 use pgheadroom_budget::report::{Fit, Report};
 use pgheadroom_budget::sizing::Headroom;
 use pgheadroom_budget::{
-    DEFAULT_CONCURRENCY_FACTOR, DEFAULT_TARGET_UTILISATION, Destination, Fleet, Server, Surge, Update,
+    Count, DEFAULT_CONCURRENCY_FACTOR, DEFAULT_TARGET_UTILISATION, Destination, Fleet, Phase, Server, Surge, Update,
 };
 
 /// How much work a server can take.
@@ -105,6 +105,16 @@ impl ServicePlan {
                 _ => None,
             },
         }
+    }
+
+    /// The most replicas: what fits in a rollout, or its own maximum if that is lower.
+    pub fn cap(&self) -> Option<u64> {
+        self.replicas_that_fit.bound().into_iter().chain(self.max_replicas).min()
+    }
+
+    /// The pods that a rollout of `replicas` runs.
+    pub fn in_rollout(&self, replicas: u64) -> u64 {
+        self.update.pods(Count::exactly(replicas), Phase::Rollout).most().unwrap_or(u64::MAX)
     }
 
     /// The main pool's connections in one pod.

@@ -15,6 +15,17 @@ pub struct Readings {
     pub gaps: Vec<Gap>,
 }
 
+impl Readings {
+    /// The pods' connections are the server's sessions. If it has fewer than they use, something pools in between.
+    pub fn is_direct(&self) -> bool {
+        let in_use: f64 =
+            self.pods.iter().flat_map(|pods| &pods.seen).flat_map(|pod| &pod.pools).map(|pool| pool.in_use).sum();
+        let slots = self.server.as_ref().and_then(|server| server.slots);
+        self.pooler.as_ref().is_none_or(|pooler| pooler.pools.is_empty())
+            && slots.is_some_and(|slots| slots.used as f64 >= in_use * 0.9)
+    }
+}
+
 /// Something that could not be seen, and what would show it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Gap {
@@ -82,10 +93,18 @@ pub struct Activity {
     /// Sessions that have been idle in a transaction for [`LINGERING`](crate::sessions::LINGERING) or longer.
     pub idle_in_transaction: f64,
     pub oldest_idle: Option<(Client, f64)>,
+    /// Only the oldest of those is known to have lingered.
+    pub idle_may_be_brief: bool,
+    /// Sessions idle in a transaction for less than that.
+    pub pausing: f64,
+    /// In seconds.
+    pub oldest_running: f64,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Locks {
+    /// Apart from `waiting`: sessions that may be the standbys of a leader election.
+    pub standing_by: f64,
     pub waiting: f64,
     /// In seconds.
     pub longest: f64,
@@ -149,17 +168,19 @@ pub struct PoolerPool {
     pub waiting: f64,
     /// In seconds.
     pub longest_wait: f64,
-    /// The setting that bounds its server connections, with its value on one instance.
-    pub bound: Option<(&'static str, u64)>,
+    /// The settings that bound its server connections on one instance, tightest first.
+    pub bounds: Vec<(&'static str, u64)>,
 }
 
 impl PoolerPool {
-    /// The tighter of a database's two settings, where 0 is no limit.
-    pub fn bound(pool_size: Option<u64>, cap: Option<u64>) -> Option<(&'static str, u64)> {
-        let settings = [("max_db_connections", cap), ("pool_size", pool_size)].into_iter();
-        settings
-            .filter_map(|(name, value)| Some((name, value.filter(|value| *value > 0)?)))
-            .min_by_key(|(_, value)| *value)
+    /// In each, 0 is no limit.
+    pub fn bounds(pool_size: Option<u64>, of_database: Option<u64>, of_user: Option<u64>) -> Vec<(&'static str, u64)> {
+        let settings =
+            [("pool_size", pool_size), ("max_db_connections", of_database), ("max_user_connections", of_user)];
+        let mut bounds: Vec<_> =
+            settings.into_iter().filter_map(|(name, value)| Some((name, value.filter(|value| *value > 0)?))).collect();
+        bounds.sort_by_key(|(_, value)| *value);
+        bounds
     }
 }
 

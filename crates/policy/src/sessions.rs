@@ -41,6 +41,10 @@ pub enum State {
     Reading,
     Writing,
     WaitingForLock,
+    /// For a session's advisory lock, and for longer than an [`ELECTION`].
+    StandingBy,
+    /// Idle in a transaction, as between two statements.
+    Pausing,
     /// For [`LINGERING`] or longer.
     IdleInTransaction,
 }
@@ -79,7 +83,11 @@ pub fn activity(samples: &[&[Group]], blocker: Option<Blocker>) -> Activity {
         running,
         databases,
         writing: (running > 0.0).then(|| mean(State::Writing) / running),
+        oldest_running: oldest(State::Reading).map_or(0.0, |group| group.oldest),
+        pausing: mean(State::Pausing),
+        idle_may_be_brief: false,
         locks: Some(Locks {
+            standing_by: mean(State::StandingBy),
             waiting: mean(State::WaitingForLock),
             longest: oldest(State::WaitingForLock).map_or(0.0, |group| group.oldest),
             blocker,

@@ -162,6 +162,8 @@ fn a_page_as_people_save_it_reads_the_same_and_a_wrong_one_is_refused() {
     folder.run("doctor --metrics login.html").is_refused("not in Prometheus' text format");
     folder.run("doctor --metrics absent.prom").is_refused("absent.prom");
     folder.run("doctor").is_refused("--url");
+    folder.run("doctor postgres://u:hunter2@db/app").is_refused("goes after --url");
+    saved(&[&hikari("p", 1, 2, 1).replace(".0", "e300"), &running(1)], "--vcpus 4").is("too_few_pods", "");
     saved(&["jvm_threads_live 9"], "").is("cannot_tell", "Export");
     let endless = Stub::page(|| Some("# ".repeat(9 << 20)));
     doctor(&format!("--metrics {}", endless.url())).is("cannot_tell", "").mentions("summary", "16 MiB");

@@ -180,3 +180,24 @@ fn every_query_of_the_dashboard_is_valid_and_reads_a_generated_rule() {
             .contains("17 rules")
     );
 }
+
+#[test]
+fn a_shared_role_or_pooler_is_sized_for_all_who_share_it() {
+    let fleet = |server: &str, poolers: &str| {
+        let services = format!(
+            "big: {{ server: {server}, replicas: 8, pool: 10 }}, small: {{ server: {server}, replicas: 4, pool: 2 }}"
+        );
+        Folder::new(&[(
+            "pgheadroom.yaml",
+            &format!("servers: {{ db: {{ max_connections: 400 }} }}\nservices: {{ {services} }}\n{poolers}"),
+        )])
+    };
+    let limit =
+        |flags: &str| fleet("db", "").run(&format!("generate role-sql --service small --role app {flags}")).file();
+    assert!(
+        limit("").contains("\"app\" CONNECTION LIMIT 110;")
+            && limit("--max-connections 50").contains("\"app\" CONNECTION LIMIT 47;")
+    );
+    let ini = fleet("pooler", "poolers: { pooler: { server: db } }").run("generate pgbouncer --service small").file();
+    assert!(ini.contains("max_client_conn = 186\n"), "{ini}");
+}

@@ -15,6 +15,9 @@ use tokio::time::{Instant, timeout};
 
 use crate::TIMEOUT;
 
+/// A refusal with the same code as a full server's, which says nothing about the server.
+const OWN_LIMIT: &str = "too many connections for role";
+
 /// The time between two samples.
 pub(crate) fn samples_in(window: Duration) -> Duration {
     (window / 25).max(Duration::from_millis(100))
@@ -91,11 +94,9 @@ impl<S: Sample> Sampler<S> {
         let session = match self.session.take() {
             Some(session) => session,
             None => timeout(TIMEOUT * 2, self.target.connect()).await.map_err(late)?.map_err(|error| {
-                // The same code stands for the limit of our own role, which says nothing about the server.
                 let message = error.to_string();
                 Failure {
-                    full: error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)
-                        && !message.contains("too many connections for role"),
+                    full: error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS) && !message.contains(OWN_LIMIT),
                     message,
                 }
             })?,

@@ -15,23 +15,26 @@ impl Sample for PgBouncer {
         let databases = rows(session, "SHOW DATABASES").await?;
         let config = rows(session, "SHOW CONFIG").await?;
         let number = |row: &Row, column| row.parse::<f64>(column).unwrap_or(0.0);
+        let setting = |key| config.iter().find(|row| row.text("key") == key).and_then(|row| row.parse("value"));
         let pool = |row: &Row| {
             let database = databases.iter().find(|database| database.text("name") == row.text("database"));
+            let of_database = |column| database?.parse(column);
             PoolerPool {
                 database: row.text("database").to_owned(),
                 user: row.text("user").to_owned(),
                 in_use: number(row, "sv_active"),
                 waiting: number(row, "cl_waiting"),
                 longest_wait: number(row, "maxwait") + number(row, "maxwait_us") / 1e6,
-                bound: database.and_then(|it| PoolerPool::bound(it.parse("pool_size"), it.parse("max_connections"))),
+                bounds: PoolerPool::bounds(
+                    of_database("pool_size"),
+                    of_database("max_connections"),
+                    setting("max_user_connections"),
+                ),
             }
         };
         Ok(Self(Pooler {
             pools: pools.iter().map(pool).collect(),
-            max_clients: config
-                .iter()
-                .find(|row| row.text("key") == "max_client_conn")
-                .and_then(|row| row.parse("value")),
+            max_clients: setting("max_client_conn"),
             clients: pools.iter().map(|row| number(row, "cl_active") + number(row, "cl_waiting")).sum(),
         }))
     }
@@ -55,7 +58,8 @@ impl Sampler<PgBouncer> {
             });
             mean.in_use += pool.in_use / count;
             mean.waiting += pool.waiting / count;
-            (mean.longest_wait, mean.bound) = (mean.longest_wait.max(pool.longest_wait), pool.bound);
+            mean.longest_wait = mean.longest_wait.max(pool.longest_wait);
+            mean.bounds.clone_from(&pool.bounds);
         }
         Some(Pooler { pools: pools.into_values().collect(), max_clients: last.max_clients, clients: last.clients })
     }

@@ -7,7 +7,7 @@ use pgheadroom_policy::sessions::{self, Backend, ELECTION, Group, LINGERING, Sta
 use pgheadroom_pool::{Session, Target};
 use tokio::time::Instant;
 
-use super::{Failure, Row, Sample, Sampler, rows};
+use super::{Failure, OWN_LIMIT, Row, Sample, Sampler, rows};
 
 pub(crate) struct Postgres {
     max_connections: u64,
@@ -33,9 +33,10 @@ SELECT 'group' AS part, application_name, usename, datname, backend_type, kind, 
 FROM (
   SELECT *, CASE
     WHEN state = 'disabled' THEN 'untracked'
-    WHEN pid = pg_backend_pid() OR (wait_event = 'advisory' AND age > {ELECTION}) THEN 'idle'
+    WHEN pid = pg_backend_pid() THEN 'idle'
+    WHEN wait_event = 'advisory' AND age > {ELECTION} AND query !~* 'advisory_xact' THEN 'standby'
     WHEN wait_event_type = 'Lock' THEN 'lock'
-    WHEN state LIKE 'idle in transaction%' AND age >= {LINGERING} THEN 'lingering'
+    WHEN state LIKE 'idle in transaction%' THEN CASE WHEN age >= {LINGERING} THEN 'lingering' ELSE 'pausing' END
     WHEN state IS NULL OR state NOT IN ('active', 'fastpath function call') THEN 'idle'
     WHEN backend_xid IS NOT NULL OR left(query, 32) ~* '^[[:space:]]*(insert|update|delete|merge|commit|end)' THEN 'writing'
     ELSE 'reading' END AS kind
@@ -46,8 +47,8 @@ SELECT 'wait' AS part, waiter.pid AS waiter, blocking.pid, application_name, use
   wait_event_type = 'Lock' AS queued, extract(epoch FROM clock_timestamp() - xact_start) AS age
 FROM (
   SELECT pid FROM pg_stat_activity
-  WHERE wait_event_type = 'Lock' AND NOT (wait_event = 'advisory' AND state_change < now() - interval '{ELECTION} s')
-  ORDER BY state_change LIMIT 32
+  WHERE wait_event_type = 'Lock' 
+  ORDER BY wait_event = 'advisory', state_change LIMIT 32
 ) AS waiter CROSS JOIN LATERAL unnest(pg_blocking_pids(waiter.pid)) AS blocking(pid)
 LEFT JOIN pg_stat_activity AS blocker ON blocker.pid = blocking.pid LIMIT 2000;
 SELECT 'ROLE' AS part, rolname AS name, rolconnlimit AS most FROM pg_roles WHERE rolconnlimit > 0 AND NOT rolsuper
@@ -71,6 +72,8 @@ fn group(row: &Row) -> Group {
             "writing" => State::Writing,
             "lock" => State::WaitingForLock,
             "lingering" => State::IdleInTransaction,
+            "standby" => State::StandingBy,
+            "pausing" => State::Pausing,
             _ => State::Idle,
         },
         sessions: row.parse("sessions").unwrap_or(0.0),
@@ -129,7 +132,11 @@ impl Sampler<Postgres> {
         let refusal = self.refusal.as_ref().map(|(_, message)| message.clone());
         if let Some(failure) = self.failure.as_ref().filter(|failure| !failure.full) {
             let problem = format!("PostgreSQL could not be read: {}.", failure.message);
-            gaps.push(Gap::new(problem, "Check the URL, the password, and that the server is up."));
+            let fix = match failure.message.contains(OWN_LIMIT) {
+                true => "Raise the monitoring role's limit with ALTER ROLE … CONNECTION LIMIT.",
+                false => "Check the URL, the password, and that the server is up.",
+            };
+            gaps.push(Gap::new(problem, fix));
         }
         let fullest = self.samples().max_by_key(|sample| sessions::slots_used(&sample.groups));
         let Some((last, fullest)) = self.samples().next_back().zip(fullest) else {

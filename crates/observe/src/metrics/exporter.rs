@@ -133,6 +133,9 @@ fn read(view: &Target) -> Result<(Server, Option<Gap>), Gap> {
     }
     let mut activity = sessions::activity(&[&groups], None);
     activity.writing = writing(view);
+    // It gives the age of a transaction, not of a pause. By Little's law, these could all be between two statements.
+    activity.idle_may_be_brief =
+        activity.idle_in_transaction < view.named(COMMITS).filter_map(Series::rate).sum::<f64>() * LINGERING;
     let tells_locks = view.named(SESSIONS).any(|series| series.labels.contains_key("backend_type"));
     activity.locks = activity.locks.filter(|_| tells_locks);
     server.activity = Some(activity);
@@ -146,7 +149,7 @@ fn groups(view: &Target) -> Vec<Group> {
         let ages = view.named(OLDEST).filter(|ages| ages.labels == series.labels);
         let oldest = ages.flat_map(Series::values).fold(0.0, f64::max);
         let state = match (series.label("state"), series.label("wait_event_type")) {
-            ("active", "Lock") if series.label("wait_event") == "advisory" && oldest > ELECTION => State::Idle,
+            ("active", "Lock") if series.label("wait_event") == "advisory" && oldest > ELECTION => State::StandingBy,
             ("active", "Lock") => State::WaitingForLock,
             ("active" | "fastpath function call", _) => State::Reading,
             (state, _) if state.starts_with("idle in transaction") && oldest >= LINGERING => State::IdleInTransaction,

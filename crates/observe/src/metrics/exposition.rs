@@ -6,7 +6,9 @@ use super::series::{Labels, Series};
 pub(crate) fn parse(text: &str, time: f64, wanted: impl Fn(&str) -> bool) -> Result<Vec<Series>, String> {
     let mut series = Vec::new();
     let (mut samples, mut first_odd) = (0, None);
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').split(['\n']).map(str::trim)) {
+    for (number, line) in (1..)
+        .zip(text.trim_start_matches('\u{feff}').split("\r\n").flat_map(|part| part.split(['\n', '\r'])).map(str::trim))
+    {
         if line.is_empty() || line.starts_with('#') {
             continue;
         }

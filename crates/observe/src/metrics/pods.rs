@@ -102,8 +102,8 @@ impl Reader<'_> {
 
     fn pool(&self, name: &str) -> Option<Pool> {
         let dialect = self.dialect;
-        let gauge = |metrics| self.sum(metrics, |series| Some(series.mean()));
-        let rate = |metrics| self.sum(metrics, Series::rate);
+        let gauge = |metrics| self.sum(metrics, |series| Some(series.mean())).map(plausible);
+        let rate = |metrics| self.sum(metrics, Series::rate).map(plausible);
         let total = |metrics| self.sum(metrics, |series| Some(series.last()));
         let in_use = match gauge(dialect.in_use) {
             Some(open) => (open - gauge(dialect.idle).unwrap_or(0.0)).max(0.0),
@@ -111,7 +111,7 @@ impl Reader<'_> {
             // Some exporters leave out the state `used` until a connection has been in it.
             None => self.series.iter().any(|series| dialect.in_use[0].matches(&series.name)).then_some(0.0)?,
         };
-        let size = self.sum(dialect.size, |series| Some(series.last()).filter(|size| *size > 0.0));
+        let size = self.sum(dialect.size, |series| Some(series.last()).filter(|size| *size > 0.0)).map(plausible);
         let (waiting_now, waited) = (gauge(dialect.waiting), rate(dialect.time_waited));
         let borrows = rate(dialect.borrows);
         let mean_hold = match borrows.filter(|borrows| *borrows > 0.0) {
@@ -141,6 +141,11 @@ impl Reader<'_> {
             stalled,
         })
     }
+}
+
+/// Keeps sums and products of a broken figure within whole numbers.
+fn plausible(figure: f64) -> f64 {
+    figure.min(1e8)
 }
 
 /// Npgsql and SQLAlchemy name a pool by its connection string.

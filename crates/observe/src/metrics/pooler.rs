@@ -10,12 +10,14 @@ use super::series::{Series, Target};
 const UP: &str = "pgbouncer_up";
 const POOL_SIZE: &str = "pgbouncer_databases_pool_size";
 const DATABASE_CAP: &str = "pgbouncer_databases_max_connections";
+const USER_CAP: &str = "pgbouncer_config_max_user_connections";
 const MAX_CLIENTS: &str = "pgbouncer_config_max_client_connections";
 
 pub(crate) const NAMES: &[&str] = &[
     UP,
     POOL_SIZE,
     DATABASE_CAP,
+    USER_CAP,
     MAX_CLIENTS,
     IN_USE[0],
     IN_USE[1],
@@ -59,7 +61,11 @@ fn instance(target: &Target) -> Pooler {
             in_use: same(&IN_USE).map_or(0.0, Series::mean),
             waiting: waiting.mean(),
             longest_wait: same(&LONGEST_WAIT).map_or(0.0, |wait| wait.values().fold(0.0, f64::max)),
-            bound: PoolerPool::bound(setting(POOL_SIZE), setting(DATABASE_CAP)),
+            bounds: PoolerPool::bounds(
+                setting(POOL_SIZE),
+                setting(DATABASE_CAP),
+                target.last_of(USER_CAP).map(|cap| cap as u64),
+            ),
         }
     };
     Pooler {

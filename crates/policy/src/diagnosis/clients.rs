@@ -14,6 +14,8 @@ pub(super) struct Queues<'a> {
     /// A pool whose callers wait though it is not full: it cannot open connections.
     pub(super) starved: Option<PoolTotal>,
     pub(super) pooler: Option<&'a PoolerPool>,
+    /// Its clients wait though it has not reached its bounds: it cannot open connections.
+    pub(super) pooler_is_starved: bool,
     pub(super) limit: Option<&'a Limit>,
 }
 
@@ -25,6 +27,11 @@ impl Queues<'_> {
 
 pub(super) fn examine<'a>(case: &mut Case<'a>) -> Queues<'a> {
     let mut queues = Queues { pooler: pooler(case), limit: limit(case), ..Queues::default() };
+    // A cap on a database or a user is shared with other pools.
+    let in_use: f64 = case.readings.pooler.iter().flat_map(|pooler| &pooler.pools).map(|pool| pool.in_use).sum();
+    queues.pooler_is_starved = queues.pooler.is_some_and(|pool| {
+        pool.in_use < 0.5 || pool.bounds.first().is_some_and(|(_, bound)| in_use < *bound as f64 * POOL_FULL)
+    });
     match &case.readings.pods {
         Some(pods) => pools(case, pods, &mut queues),
         None => case.notes.push(Gap::new(

@@ -8,9 +8,20 @@ pub const WAITING_SHARE: f64 = 0.02;
 /// A pool is full from this share of its size. Below it, callers wait for something other than each other.
 pub const POOL_FULL: f64 = 0.7;
 
-/// Lock waiters as a share of busy sessions: where waits are long, and where they are brief.
+/// Seconds from which a wait for a lock is long, and the share of busy sessions in which such waiters matter.
+pub const LONG_LOCK_WAIT: f64 = 0.5;
 pub const LOCK_SHARE: f64 = 0.2;
+
+/// The share for brief waits: while callers queue, and while none are seen to.
 pub const BRIEF_LOCK_SHARE: f64 = 0.5;
+pub const HOT_ROW_SHARE: f64 = 0.8;
+
+/// So many sessions, blocked for so many seconds, matter however busy the rest of the server is.
+pub const PILE_UP: f64 = 4.0;
+pub const PILE_UP_WAIT: f64 = 2.0;
+
+/// Seconds from which a transaction that others wait for is no ordinary one.
+pub const STUCK: f64 = 5.0;
 
 /// Sessions idle in a transaction as a share of busy sessions.
 pub const IDLE_SHARE: f64 = 0.25;
@@ -31,6 +42,14 @@ pub const HIDDEN_SHARE: f64 = 0.2;
 
 /// The share of its request from which a pod is short of CPU.
 pub const POD_CPU_HIGH: f64 = 0.7;
+
+/// The running sessions that each further connection in use would bring. On a server that is all but idle the measure
+/// is noise, so it has a floor.
+pub const LEAST_ACTIVE: f64 = 0.05;
+
+pub fn active_fraction(running: f64, in_use: f64) -> f64 {
+    (running / in_use.max(1.0)).clamp(LEAST_ACTIVE, 1.0)
+}
 
 pub fn is_queue(waiting: f64, in_use: f64) -> bool {
     waiting >= WAITING.max(in_use * WAITING_SHARE)

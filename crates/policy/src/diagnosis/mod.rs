@@ -1,6 +1,7 @@
 //! Why are pools waiting? Serialised, a diagnosis is the JSON of `doctor`: add keys, never change one.
 
 mod clients;
+mod held;
 pub mod limits;
 mod remedy;
 mod server;
@@ -183,5 +184,13 @@ fn healthy(figures: &Figures) -> Finding {
     let pools = figures.waiting.map(|_| "No pool is waiting.".to_owned());
     let pooler = figures.pooler_waiting.map(|_| "No client queues in PgBouncer.".to_owned());
     let summary: Vec<String> = [server, pools, pooler].into_iter().flatten().collect();
-    Finding { cause: Cause::Healthy, summary: summary.join(" "), action: "Nothing to do.".to_owned() }
+    let action = match figures.slots_used.zip(figures.usable) {
+        Some((used, usable)) if used as f64 >= usable as f64 * limits::SLOTS_NEARLY_FULL => {
+            format!(
+                "Nothing waits now, but {used} of {usable} slots are taken. Run `pgheadroom check` before the next rollout."
+            )
+        }
+        _ => "Nothing to do.".to_owned(),
+    };
+    Finding { cause: Cause::Healthy, summary: summary.join(" "), action }
 }

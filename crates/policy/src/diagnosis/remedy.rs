@@ -1,11 +1,10 @@
 //! The causes that lie in front of the server, and how far each can be eased without burying it.
 
-use pgheadroom_budget::report::Fit;
+use pgheadroom_budget::Phase;
 use pgheadroom_budget::sizing::{replica_cap, wanted_replicas};
-use pgheadroom_budget::{Count, Phase};
 
 use super::clients::{Queues, label};
-use super::limits::POD_CPU_HIGH;
+use super::limits::{POD_CPU_HIGH, active_fraction};
 use super::{Case, Cause};
 use crate::readings::{Gap, Limit, Pods, PoolTotal, PoolerPool};
 use crate::words::{count, number, percent};
@@ -18,7 +17,7 @@ pub(super) fn advise(case: &mut Case<'_>, queues: &Queues<'_>, has_headroom: boo
         return;
     }
     if let Some(pool) = queues.pooler {
-        pooler(case, pool);
+        pooler(case, pool, queues.pooler_is_starved);
     }
     // Pools fill up behind a full limit or pooler, through no fault of their own.
     if queues.limit.is_some() || queues.pooler.is_some() {
@@ -35,14 +34,10 @@ pub(super) fn advise(case: &mut Case<'_>, queues: &Queues<'_>, has_headroom: boo
     }
 }
 
-/// The running sessions that each further connection in use would bring.
-fn active_fraction(case: &Case<'_>, in_use: f64) -> f64 {
-    (case.figures.running.unwrap_or(f64::MAX) / in_use.max(1.0)).clamp(0.05, 1.0)
-}
-
 /// How many more connections may be in use, where `in_use` are now, and what sets that bound.
 fn room(case: &Case<'_>, in_use: f64, free: Option<u64>) -> Option<(u64, &'static str)> {
-    let by_headroom = case.headroom().map(|headroom| headroom.largest_step(1, active_fraction(case, in_use)));
+    let by_headroom =
+        case.headroom().map(|headroom| headroom.largest_step(1, active_fraction(headroom.running, in_use)));
     tightest([(by_headroom, "the server's headroom"), (free, "the free slots")])
 }
 
@@ -58,7 +53,7 @@ fn server_slots(case: &Case<'_>) -> Option<u64> {
 fn client_slots(case: &Case<'_>) -> Option<u64> {
     match case.readings.pooler.as_ref().filter(|pooler| !pooler.pools.is_empty()) {
         Some(pooler) => Some(pooler.max_clients?.saturating_sub(pooler.clients as u64)),
-        None if case.service.pooler.is_some() => None,
+        None if case.service.pooler.is_some() || !case.readings.is_direct() => None,
         None => server_slots(case),
     }
 }
@@ -79,25 +74,28 @@ fn full_limit(case: &mut Case<'_>, limit: &Limit, has_headroom: bool) {
     case.find(Cause::LimitReached, summary, format!("{action} More pods do not help."));
 }
 
-fn pooler(case: &mut Case<'_>, pool: &PoolerPool) {
-    let PoolerPool { database, user, in_use, waiting, bound, .. } = pool;
-    if *in_use < 0.5 {
+fn pooler(case: &mut Case<'_>, pool: &PoolerPool, is_starved: bool) {
+    let PoolerPool { database, user, in_use, waiting, bounds, .. } = pool;
+    if is_starved {
         return case.doubts.push(Gap::new(
-            format!("Clients queue in PgBouncer for \"{database}\", which has no server connection in use."),
+            format!("Clients queue in PgBouncer for \"{database}\", which has not filled its pool."),
             "Check that it is not paused, and read its log for failures to log in.",
         ));
     }
     let room = room(case, *in_use, server_slots(case));
     let more = room.map_or(u64::MAX, |(more, _)| more).min(waiting.ceil() as u64);
-    let action = match (bound, room) {
+    let action = match (bounds.first(), room) {
         (_, Some((0, why))) => {
             format!("Its pool cannot grow within {why}: shorten transactions, or move to a larger server.")
         }
-        (Some((setting, size)), _) => {
+        (Some((_, size)), _) => {
             let instances = (in_use / *size as f64).round().max(1.0) as u64;
+            let grown = size + (more / instances).max(1);
+            let settings: Vec<&str> =
+                bounds.iter().filter(|(_, bound)| *bound < grown).map(|(setting, _)| *setting).collect();
             format!(
-                "Grow the pooler's pool: raise {setting} for \"{database}\" from {size} to {}.",
-                size + (more / instances).max(1)
+                "Grow the pooler's pool: raise {} for \"{database}\" from {size} to {grown}.",
+                settings.join(" and ")
             )
         }
         (None, _) => {
@@ -107,10 +105,6 @@ fn pooler(case: &mut Case<'_>, pool: &PoolerPool) {
     let summary =
         format!("Clients queue in PgBouncer ({} as \"{user}\"), and the server has headroom.", number(*waiting));
     case.find(Cause::PoolerQueue, summary, format!("{action} More pods only lengthen the queue."));
-}
-
-fn by_budget(fit: Fit) -> Option<u64> {
-    fit.at_best().or((fit == Fit::Never).then_some(0))
 }
 
 fn add_pods(case: &mut Case<'_>, pool: &PoolTotal, pods: &Pods) {
@@ -125,7 +119,7 @@ fn add_pods(case: &mut Case<'_>, pool: &PoolTotal, pods: &Pods) {
         client_slots(case).and_then(|free| replica_cap(free + now * all, all, case.service.update, Phase::Rollout));
     let (allowed, why) = tightest([
         (Some(wanted), ""),
-        (by_budget(case.service.replicas_that_fit), "the connection budget"),
+        (case.service.replicas_that_fit.bound(), "the connection budget"),
         (by_slots, "the free slots, with room for a rollout"),
         (room(case, in_use, None).map(|(more, _)| now + more / full), "the server's headroom"),
     ])
@@ -159,11 +153,11 @@ fn grow_pool(case: &mut Case<'_>, pool: &PoolTotal, pods: &Pods) {
     let now = (pool.size.unwrap_or(pool.in_use) / seen as f64).round() as u64;
     let wanted = wanted_replicas(pool.demand(), seen, case.service.target_utilisation).max(now + 1);
     let processes = |pods: u64| (seen.saturating_mul(pods) / pool.pods.max(1)).max(1);
-    let in_rollout = case.service.update.pods(Count::exactly(pods.count()), Phase::Rollout).most().unwrap_or(u64::MAX);
+    let in_rollout = case.service.in_rollout(pods.count());
     let in_use = case.figures.in_use.unwrap_or(pool.in_use);
     let (allowed, why) = tightest([
         (Some(wanted), ""),
-        (by_budget(case.service.pool_that_fits), "the connection budget"),
+        (case.service.pool_that_fits.bound(), "the connection budget"),
         (
             client_slots(case).map(|free| (free + now * processes(pods.count())) / processes(in_rollout)),
             "the free slots, with room for a rollout",

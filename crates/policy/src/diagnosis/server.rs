@@ -2,10 +2,9 @@
 
 use super::clients::{Queues, label};
 use super::limits::*;
-use super::{Case, Cause};
-use crate::readings::{Activity, Blocker, Cap, Gap, Server};
-use crate::sessions::LINGERING;
-use crate::words::{count, number, percent, seconds, some_of};
+use super::{Case, Cause, held};
+use crate::readings::{Cap, Gap, Server};
+use crate::words::{count, number, percent, some_of};
 
 /// Whether the server is known to have headroom.
 pub(super) fn examine(case: &mut Case<'_>, queues: &Queues<'_>) -> bool {
@@ -23,12 +22,13 @@ pub(super) fn examine(case: &mut Case<'_>, queues: &Queues<'_>) -> bool {
         return false;
     };
     slots(case, server, queues);
+    let doubts = case.doubts.len();
     let has_headroom = running(case, server);
     if let Some(activity) = &server.activity {
-        locks(case, activity);
-        transactions(case, activity, queues);
+        held::locks(case, activity, queues);
+        held::transactions(case, activity, queues);
     }
-    has_headroom && !case.findings.iter().any(|finding| finding.cause.is_the_database())
+    has_headroom && case.doubts.len() == doubts && !case.findings.iter().any(|finding| finding.cause.is_the_database())
 }
 
 fn slots(case: &mut Case<'_>, server: &Server, queues: &Queues<'_>) {
@@ -76,14 +76,23 @@ fn slots(case: &mut Case<'_>, server: &Server, queues: &Queues<'_>) {
         case.show("slots", format!("{} \"{name}\" is at its CONNECTION LIMIT of {limit}", on.to_lowercase()));
     }
     // A fleet of fixed pools may fill its role's limit exactly, and be fine.
-    if let (Some(Cap { on, name, limit }), Some(pool)) = (server.full_caps.first(), &queues.starved) {
-        case.find(
+    let Some(Cap { on, name, limit }) = server.full_caps.first() else { return };
+    let (full, fix) = (
+        format!("\"{name}\" is at its CONNECTION LIMIT of {limit}"),
+        format!("Raise it with ALTER {on} … CONNECTION LIMIT, or lower pools or replicas to fit it."),
+    );
+    let starved = queues.starved.as_ref().map(|pool| format!("Pool {}", label(pool)));
+    match starved.or(queues.pooler.filter(|_| queues.pooler_is_starved).map(|_| "PgBouncer".to_owned())) {
+        Some(who) => case.find(
             Cause::SlotsExhausted,
-            format!("Pool {} cannot open connections: \"{name}\" is at its CONNECTION LIMIT of {limit}.", label(pool)),
-            format!(
-                "Do not add pods. Raise it with ALTER {on} … CONNECTION LIMIT, or lower pools or replicas to fit it."
-            ),
-        );
+            format!("{who} cannot open connections: {full}."),
+            format!("Do not add pods. {fix}"),
+        ),
+        None if case.figures.waiting.is_none() && case.figures.pooler_waiting.is_none() => {
+            case.doubts
+                .push(Gap::new(format!("{full}, so its logins are refused. Whether any are tried was not seen."), fix));
+        }
+        None => {}
     }
 }
 
@@ -154,70 +163,4 @@ fn running(case: &mut Case<'_>, server: &Server) -> bool {
     };
     case.find(Cause::DatabaseBusy, summary, format!("{action} More pods or larger pools make it worse."));
     false
-}
-
-fn busy_sessions(activity: &Activity) -> f64 {
-    activity.running + activity.idle_in_transaction + activity.locks.as_ref().map_or(0.0, |locks| locks.waiting)
-}
-
-fn locks(case: &mut Case<'_>, activity: &Activity) {
-    let Some(locks) = &activity.locks else {
-        return case.notes.push(Gap::new(
-            "Sessions that wait for locks cannot be told from running ones, and count as running.",
-            "Use postgres_exporter 0.17 or later, or give --url.",
-        ));
-    };
-    case.figures.lock_waiters = Some(locks.waiting);
-    if locks.waiting == 0.0 {
-        return;
-    }
-    let waiters = count(locks.waiting, "session");
-    case.show("locks", format!("{waiters} waiting, for up to {}", seconds(locks.longest)));
-    let share = if locks.longest >= LINGERING { LOCK_SHARE } else { BRIEF_LOCK_SHARE };
-    if locks.waiting < 1.0 || locks.waiting < busy_sessions(activity) * share {
-        return;
-    }
-    case.figures.blocker_pid = locks.blocker.as_ref().map(|blocker| blocker.pid);
-    let action = match &locks.blocker {
-        None => "Find the blocker at the root of the chain with pg_blocking_pids(), or give --url.".to_owned(),
-        Some(Blocker { pid: 0, .. }) => "A prepared transaction is the blocker: see pg_prepared_xacts.".to_owned(),
-        Some(Blocker { pid, client, state, transaction_age }) => {
-            let age = transaction_age.map(|age| format!(", in a transaction {} old", seconds(age))).unwrap_or_default();
-            case.show("locks", format!("the root blocker is pid {pid} ({client}), {state}{age}"));
-            match transaction_age.is_some_and(|age| age < LINGERING) {
-                true => format!(
-                    "Short transactions of {client}, such as pid {pid}, queue for the same rows: spread or batch those writes."
-                ),
-                false => format!(
-                    "The blocker is pid {pid} ({client}). Have it finish, or end it with SELECT pg_terminate_backend({pid})."
-                ),
-            }
-        }
-    };
-    let summary = format!(
-        "Sessions wait on locks: {} of the {} that are busy.",
-        number(locks.waiting),
-        number(busy_sessions(activity))
-    );
-    case.find(Cause::LockContention, summary, format!("{action} More connections make it worse."));
-}
-
-fn transactions(case: &mut Case<'_>, activity: &Activity, queues: &Queues<'_>) {
-    let idle = activity.idle_in_transaction;
-    case.figures.idle_in_transaction = Some(idle);
-    let Some((client, age)) = &activity.oldest_idle else { return };
-    let sessions = count(idle, "session");
-    case.show("transactions", format!("{sessions} idle in a transaction; the oldest for {} ({client})", seconds(*age)));
-    let hurts = queues.any() || *age >= IDLE_ALONE || (idle >= 1.5 && *age >= IDLE_TOGETHER);
-    if hurts && idle >= WAITING && idle >= busy_sessions(activity) * IDLE_SHARE {
-        case.find(
-            Cause::IdleInTransaction,
-            format!("Connections are held and not used: {sessions} idle in a transaction."),
-            format!(
-                "Shorten the transactions of {client}, whose oldest has been idle for {}: commit before calling anything \
-                 else, and set idle_in_transaction_session_timeout. More pods do not help.",
-                seconds(*age)
-            ),
-        );
-    }
 }

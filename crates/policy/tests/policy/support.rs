@@ -46,7 +46,7 @@ pub(crate) trait Change: Sized {
     }
 
     fn locked(self, waiting: f64, longest: f64) -> Readings {
-        self.activity(|it| it.locks = Some(Locks { waiting, longest, blocker: None }))
+        self.activity(|it| it.locks = Some(Locks { waiting, longest, ..Locks::default() }))
     }
 
     fn idle(self, sessions: f64, age: f64) -> Readings {
@@ -58,7 +58,7 @@ pub(crate) trait Change: Sized {
     }
 
     fn pooler(self, in_use: f64, waiting: f64) -> Readings {
-        let pool = PoolerPool { in_use, waiting, bound: Some(("pool_size", 10)), ..PoolerPool::default() };
+        let pool = PoolerPool { in_use, waiting, bounds: vec![("pool_size", 10)], ..PoolerPool::default() };
         self.with(|it| it.pooler = Some(Pooler { pools: vec![pool], max_clients: Some(1000), clients: 120.0 }))
     }
 

@@ -1,0 +1,107 @@
+//! The services on a server spend one headroom, and one stock of free slots.
+
+use pgheadroom_budget::sizing::Headroom;
+
+use super::{Applicant, Decision, Move};
+use crate::Capacity;
+use crate::limits::active_fraction;
+
+/// Far more than any HPA adds at once. It bounds the work for a demand without end.
+const MOST_GRANTED: u64 = 1000;
+
+struct Claim {
+    /// The running sessions that one more pod would bring.
+    sessions: f64,
+    /// The slots that it would take, if it connects directly.
+    slots: u64,
+    /// Pods that are asked for and not ready. They have spent their part already.
+    pending: u64,
+    granted: u64,
+    wanted: u64,
+    stopped_by: Option<&'static str>,
+}
+
+/// Cuts each scale-out down to its part. Pods go one at a time to the service that has spent the least, and between
+/// equals by id, so neither the order of the services nor the size of their demand moves the split.
+pub(super) fn divide(capacity: Capacity, applicants: &[Applicant], decisions: &mut [Decision]) {
+    let Some(asking) = decisions.iter().position(|decision| decision.direction == Move::ScaleOut) else { return };
+    let Some(headroom) = decisions[asking].diagnosis.figures.running.and_then(|running| capacity.headroom(running))
+    else {
+        return;
+    };
+    let in_use: f64 = decisions.iter().filter_map(|decision| decision.diagnosis.figures.in_use).sum();
+    let mut claims: Vec<Claim> = applicants
+        .iter()
+        .zip(&*decisions)
+        .map(|(applicant, decision)| claim(applicant, decision, headroom, in_use))
+        .collect();
+
+    let mut sessions_left =
+        headroom.left() - claims.iter().map(|claim| claim.sessions * claim.pending as f64).sum::<f64>();
+    let free = applicants[asking]
+        .readings
+        .server
+        .as_ref()
+        .and_then(|server| server.slots)
+        .map_or(u64::MAX, |slots| slots.free());
+    let mut slots_left =
+        claims.iter().fold(free, |left, claim| left.saturating_sub(claim.slots.saturating_mul(claim.pending)));
+    loop {
+        let spent = |at: usize| claims[at].sessions * (claims[at].pending + claims[at].granted) as f64;
+        let open =
+            (0..claims.len()).filter(|at| claims[*at].granted < claims[*at].wanted && claims[*at].stopped_by.is_none());
+        let Some(at) = open
+            .min_by(|a, b| spent(*a).total_cmp(&spent(*b)).then(applicants[*a].plan.id.cmp(&applicants[*b].plan.id)))
+        else {
+            break;
+        };
+        let (claim, plan) = (&mut claims[at], applicants[at].plan);
+        let Some(replicas) = applicants[at].replicas else { break };
+        // The first pod also sets aside the slots for a rollout at the new size.
+        let had = if claim.granted == 0 {
+            replicas.spec.max(replicas.ready)
+        } else {
+            plan.in_rollout(replicas.spec + claim.granted)
+        };
+        let slots = plan.in_rollout(replicas.spec + claim.granted + 1).saturating_sub(had).saturating_mul(claim.slots);
+        if claim.sessions >= sessions_left - 1e-9 {
+            claim.stopped_by = Some("its part of the server's headroom");
+        } else if slots > slots_left {
+            claim.stopped_by = Some("the server's free slots, with room for a rollout");
+        } else {
+            (sessions_left, slots_left) = (sessions_left - claim.sessions, slots_left - slots);
+            claim.granted += 1;
+        }
+    }
+    for (claim, decision) in claims.iter().zip(decisions).filter(|(claim, _)| claim.wanted > 0) {
+        let (now, asks) =
+            (decision.current_replicas.unwrap_or(0), decision.reason.split(':').next().unwrap_or_default());
+        decision.replicas = Some(now + claim.granted);
+        match (claim.stopped_by, claim.granted) {
+            (Some(why), 0) => {
+                decision.reason = format!("{asks}: holding at {now}, since no more fit {why}.");
+                (decision.direction, decision.blocked) = (Move::Hold, claim.pending == 0);
+            }
+            (Some(why), more) => {
+                decision.reason = format!("{asks}: scaling out from {now} to {}, since no more fit {why}.", now + more)
+            }
+            (None, _) => {}
+        }
+    }
+}
+
+fn claim(applicant: &Applicant, decision: &Decision, headroom: Headroom, in_use: f64) -> Claim {
+    let figures = &decision.diagnosis.figures;
+    let measured: f64 = figures.pools.iter().map(|pool| pool.size.unwrap_or(pool.in_use) / pool.pods as f64).sum();
+    let per_pod = if measured > 0.0 { measured.ceil() as u64 } else { applicant.plan.per_pod.unwrap_or(1) };
+    let is_direct = applicant.plan.pooler.is_none() && applicant.readings.is_direct();
+    let more = decision.replicas.zip(decision.current_replicas).map_or(0, |(goal, now)| goal.saturating_sub(now));
+    Claim {
+        sessions: per_pod as f64 * active_fraction(headroom.running, in_use),
+        slots: if is_direct { per_pod } else { 0 },
+        pending: applicant.replicas.map_or(0, |replicas| replicas.spec.saturating_sub(replicas.ready)),
+        granted: 0,
+        wanted: more.min(MOST_GRANTED),
+        stopped_by: None,
+    }
+}

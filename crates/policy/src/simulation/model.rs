@@ -1,0 +1,140 @@
+//! What the simulation takes from the fleet, and what it assumes.
+
+use pgheadroom_budget::report::Fit;
+
+use crate::scaling::hpa;
+use crate::words::{number, percent, seconds};
+use crate::{Capacity, ServicePlan};
+
+/// Seconds for which a request holds a connection while the server is at ease.
+pub(super) const HOLD: f64 = 0.05;
+pub(super) const START_UP: u32 = 45;
+pub(super) const ACQUIRE_TIMEOUT: f64 = 2.0;
+pub(super) const MOST_WAITING_PER_POD: f64 = 200.0;
+/// A pod's CPU, as a share of its request, when its pool is full of requests that run at ease.
+pub(super) const CPU_AT_FULL_POOL: f64 = 0.9;
+
+/// In the busiest hour: the share of its cap that a service needs, and of the server's capacity that the fleet uses.
+const PEAK_OF_CAP: f64 = 0.9;
+const PEAK_OF_SERVER: f64 = 0.5;
+
+/// How fast throughput falls beyond the server's capacity. Fitted to pgbench, in `docs/benchmarks.md`.
+const CONTENTION: f64 = 0.25;
+
+/// Far more pods than a cluster runs of one service. It bounds the work.
+const MOST_PODS: u64 = 5000;
+
+/// A server's throughput as a share of its best, with `load` times the running sessions that it serves well.
+pub fn relative_throughput(load: f64) -> f64 {
+    if load <= 1.0 { load } else { load.powf(-CONTENTION) }
+}
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub capacity: Capacity,
+    /// The slots that these services have between them.
+    pub usable: u64,
+    pub(super) services: Vec<Service>,
+    /// The share of a hold that is spent running on the server, while that is at ease.
+    pub(super) active: f64,
+    pub(super) sessions: f64,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Service {
+    pub(super) plan: ServicePlan,
+    pub(super) per_pod: u64,
+    pub(super) min: u64,
+    pub(super) cap: u64,
+    /// The maximum of the strategies that know no budget.
+    pub(super) loose_cap: u64,
+    /// Requests each second in the busiest hour.
+    pub(super) peak: f64,
+}
+
+impl Model {
+    /// Fails with what is missing.
+    pub fn new(capacity: Capacity, usable: u64, plans: Vec<ServicePlan>) -> Result<Self, String> {
+        let sessions = capacity.headroom(0.0).ok_or("the server's vCPUs are not known: give it `vcpus`")?.capacity;
+        let service = |plan: ServicePlan| {
+            let per_pod =
+                plan.main_per_pod().ok_or_else(|| format!("the pool of {} is not known: give it `pool`", plan.id))?;
+            let cap =
+                plan.cap().ok_or_else(|| format!("{} has neither a `budget` nor a maximum of `replicas`", plan.id))?;
+            if !(1..=MOST_PODS).contains(&cap) {
+                return Err(format!(
+                    "the cap of {} is {cap}, and must be from 1 to {MOST_PODS}: see `pgheadroom check`",
+                    plan.id
+                ));
+            }
+            Ok(Service {
+                per_pod,
+                min: plan.min_replicas.unwrap_or(1).clamp(1, cap),
+                cap,
+                loose_cap: plan.max_replicas.filter(|max| *max > cap).unwrap_or(cap * 2).min(MOST_PODS * 2),
+                peak: cap as f64 * per_pod as f64 * PEAK_OF_CAP * plan.target_utilisation / HOLD,
+                plan: ServicePlan { pooler: None, ..plan },
+            })
+        };
+        let services: Vec<Service> = plans.into_iter().map(service).collect::<Result<_, _>>()?;
+        let in_use: f64 = services.iter().map(|service| service.peak * HOLD).sum();
+        Ok(Self { capacity, usable, services, active: (sessions * PEAK_OF_SERVER / in_use).min(0.9), sessions })
+    }
+
+    /// A service with pools of 12 and a budget of 300, on 16 vCPUs.
+    pub fn example() -> Result<Self, String> {
+        let plan = ServicePlan {
+            id: "shop/orders-api".to_owned(),
+            pool: Some(12),
+            per_pod: Some(12),
+            min_replicas: Some(6),
+            replicas_that_fit: Fit::UpTo(23),
+            update: pgheadroom_budget::Update::Overlap(pgheadroom_budget::Surge::Pods(2)),
+            ..ServicePlan::default()
+        };
+        Self::new(Capacity { vcpus: Some(16.0), ..Capacity::default() }, 382, vec![plan])
+    }
+
+    pub fn plans(&self) -> impl Iterator<Item = &ServicePlan> {
+        self.services.iter().map(|service| &service.plan)
+    }
+
+    pub fn assumptions(&self) -> Vec<String> {
+        let service = |it: &Service| {
+            format!(
+                "{}: {} connections in each of {} to {} pods, and {} requests a second in the busiest hour. Without the gate its maximum is {}.",
+                it.plan.id,
+                it.per_pod,
+                it.min,
+                it.cap,
+                number(it.peak),
+                it.loose_cap
+            )
+        };
+        let general = [
+            format!(
+                "The server has {} slots for these, and serves {} running sessions well. Beyond that its throughput falls, to {} at ten times as many. No pooler is modelled.",
+                self.usable,
+                number(self.sessions),
+                percent(relative_throughput(10.0))
+            ),
+            format!(
+                "A request holds a connection for {}, of which {} runs on the server, and gives up after waiting {}. The busiest hour needs {} of each cap.",
+                seconds(HOLD),
+                percent(self.active),
+                seconds(ACQUIRE_TIMEOUT),
+                percent(PEAK_OF_CAP)
+            ),
+            format!(
+                "A pod is ready after {START_UP} s, opens its whole pool, and gets an even share of the requests. With a full pool it uses {} of its CPU.",
+                percent(CPU_AT_FULL_POOL)
+            ),
+            format!(
+                "All three have the generated HPA behaviour: up by {} pods a minute, and down by {}% in two. Ungated scaling reads a lost metric as 0, as KEDA does by default.",
+                hpa::UP_PODS,
+                hpa::DOWN_PERCENT
+            ),
+        ];
+        self.services.iter().map(service).chain(general).collect()
+    }
+}

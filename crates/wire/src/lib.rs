@@ -1,0 +1,7 @@
+//! The generated gRPC messages and services.
+//!
+//! Internal to pgheadroom. The protocols in `proto/` are stable; this crate's interface may change in any release.
+
+pub mod keda {
+    tonic::include_proto!("externalscaler");
+}
