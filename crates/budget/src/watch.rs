@@ -46,4 +46,41 @@ pub struct ServiceWatch {
     pub target_utilisation: Option<f64>,
     /// Its Kubernetes kind, where that is known.
     pub kind: Option<String>,
+    pub metrics_port: Option<u16>,
+    pub metrics_path: Option<String>,
+    pub shadow: bool,
+}
+
+/// A service as Kubernetes knows it.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload<'a> {
+    pub api_version: &'static str,
+    pub kind: &'a str,
+    pub namespace: Option<&'a str>,
+    pub name: &'a str,
+    pub metrics_port: Option<u16>,
+    pub metrics_path: Option<&'a str>,
+}
+
+impl crate::Service {
+    pub fn workload(&self) -> Workload<'_> {
+        let kind = self.watch.kind.as_deref().unwrap_or("Deployment");
+        Workload {
+            api_version: if kind == "Rollout" { "argoproj.io/v1alpha1" } else { "apps/v1" },
+            kind,
+            namespace: self.namespace(),
+            name: &self.name,
+            metrics_port: self.watch.metrics_port,
+            metrics_path: self.watch.metrics_path.as_deref(),
+        }
+    }
+}
+
+/// From a Kubernetes quantity such as `2`, `500m` or `1500000n`.
+pub fn cores(text: &str) -> Option<f64> {
+    let unit = [('m', 1e3), ('u', 1e6), ('n', 1e9)]
+        .into_iter()
+        .find_map(|(unit, parts)| Some((text.strip_suffix(unit)?, parts)));
+    let (number, parts) = unit.unwrap_or((text, 1.0));
+    number.parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0).map(|number| number / parts)
 }

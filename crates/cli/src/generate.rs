@@ -2,7 +2,8 @@
 
 use clap::{Args, ValueEnum, value_parser};
 use pgheadroom_budget::Phase;
-use pgheadroom_generate::{self as generate, Subject, Version};
+use pgheadroom_generate::{self as generate, Serve, Source, Subject, Version};
+use pgheadroom_manifests::config::{Config, value};
 
 use crate::ConfigFile;
 use crate::input::{self, Input};
@@ -45,10 +46,26 @@ pub(crate) struct Arguments {
     /// For `prometheus`: where your copy of the runbooks is
     #[arg(long, value_name = "URL", default_value = "docs/runbooks.md")]
     runbooks: String,
+    /// For `keda`: the Prometheus that has the rules [default: the configuration's, or the Prometheus Operator's]
+    #[arg(long, value_name = "URL")]
+    prometheus: Option<String>,
+    /// For `keda`: ask `serve` here, in place of Prometheus
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "prometheus")]
+    scaler: Option<String>,
+    /// For `hpa`: the Service in front of `serve`
+    #[arg(long, value_name = "NAMESPACE/NAME", default_value = "pgheadroom/pgheadroom")]
+    serve: String,
+    /// For `hpa`: the authority of its certificate. With this it writes the APIService too
+    #[arg(long, value_name = "FILE")]
+    serve_ca: Option<std::path::PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Kind {
+    /// A ScaledObject, on Prometheus or on `serve`
+    Keda,
+    /// A HorizontalPodAutoscaler on `serve`
+    Hpa,
     /// Recording rules and alerts
     Prometheus,
     /// A dashboard on those rules
@@ -73,7 +90,7 @@ enum Driver {
 }
 
 pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome, Failure> {
-    let (_, fleet) = arguments.input.require(config)?;
+    let (config, fleet) = arguments.input.require(config)?;
     let report = pgheadroom_budget::check(&fleet, Phase::Rollout);
     let chosen: Vec<usize> = match &arguments.service {
         Some(name) => vec![input::service(&fleet, name)?],
@@ -91,6 +108,19 @@ pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome,
         Driver::Asyncpg => generate::Driver::Asyncpg,
     };
     let file = match arguments.kind {
+        Kind::Keda => match &arguments.scaler {
+            Some(address) => generate::keda(subject, &Source::Scaler(address)),
+            None => generate::keda(subject, &Source::Prometheus(&prometheus_address(arguments, &config)?)),
+        },
+        Kind::Hpa => {
+            let (namespace, name) =
+                arguments.serve.split_once('/').ok_or_else(|| Failure::usage("--serve takes NAMESPACE/NAME"))?;
+            let authority = arguments.serve_ca.as_deref().map(pgheadroom_manifests::read_text).transpose()?;
+            if authority.as_ref().is_some_and(|pem| pem.contains("PRIVATE KEY") || !pem.contains("BEGIN CERTIFICATE")) {
+                return Err(Failure::usage("--serve-ca must hold certificates in PEM, and no key"));
+            }
+            generate::hpa(subject, &Serve { name, namespace }, authority.as_deref())
+        }
         Kind::Prometheus => generate::prometheus(&subjects, &arguments.runbooks, arguments.operator),
         Kind::Grafana => Ok(generate::grafana(subject)),
         Kind::Hikari => generate::hikari(subject, arguments.hikari_version),
@@ -100,6 +130,15 @@ pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome,
         Kind::Pgbouncer => generate::pgbouncer(subject, arguments.host.as_deref(), arguments.instances),
     };
     Outcome::text(file?, Status::Fine)
+}
+
+/// Without any password in it.
+fn prometheus_address(arguments: &Arguments, config: &Config) -> Result<String, Failure> {
+    let configured =
+        value(&config.prometheus).and_then(|it| value(&it.url)).map(|url| &*url.0).filter(|url| !url.contains("${"));
+    let url =
+        arguments.prometheus.as_deref().or(configured).unwrap_or("http://prometheus-operated.monitoring.svc:9090");
+    Ok(crate::sources::endpoint(url, "Prometheus")?.to_string())
 }
 
 impl From<generate::Error> for Failure {

@@ -23,18 +23,22 @@ pub(crate) struct Input {
 }
 
 impl Input {
+    /// A fleet's folder may bring its own configuration. Passing over that would drop its margins and budgets.
+    pub(crate) fn config_path(&self, config: &ConfigFile) -> Option<PathBuf> {
+        let mut among_paths =
+            self.paths.iter().map(|path| if path.is_dir() { path.join(ConfigFile::DEFAULT) } else { path.clone() });
+        let among_paths = among_paths.find(|path| path.ends_with(ConfigFile::DEFAULT) && path.exists());
+        config.file.clone().or(among_paths).or(config.path().map(PathBuf::from))
+    }
+
     /// `None` if there is neither a file nor a configuration.
     pub(crate) fn read(&self, config: &ConfigFile) -> Result<Option<(Config, Fleet)>, Failure> {
         // An error about a missing file would show it, password and all.
         if self.paths.iter().any(|path| !path.exists() && path.to_string_lossy().contains(['@', '='])) {
             return Err(Failure::usage("one of the paths is no file. A connection string goes after --url"));
         }
-        // A fleet's folder may bring its own configuration. Passing over that would drop its margins and budgets.
-        let mut among_paths =
-            self.paths.iter().map(|path| if path.is_dir() { path.join(ConfigFile::DEFAULT) } else { path.clone() });
-        let among_paths = among_paths.find(|path| path.ends_with(ConfigFile::DEFAULT) && path.exists());
-        let config = match config.file.as_deref().or(among_paths.as_deref()).or(config.path()) {
-            Some(path) => Config::load(path)?,
+        let config = match self.config_path(config) {
+            Some(path) => Config::load(&path)?,
             None if self.paths.is_empty() => return Ok(None),
             None => Config::default(),
         };

@@ -4,7 +4,10 @@ mod check;
 mod doctor;
 mod generate;
 mod input;
+mod logs;
 mod outcome;
+mod serve;
+mod simulate;
 mod size;
 mod sources;
 mod terminal;
@@ -48,6 +51,10 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Write configuration for other tools
     Generate(generate::Arguments),
+    /// Run the autoscaler's scaler
+    Serve(serve::Arguments),
+    /// Will more pods help, or bury the database? Compare three ways to scale
+    Simulate(simulate::Arguments),
     /// Print the JSON Schema of pgheadroom.yaml
     Schema,
 }
@@ -78,6 +85,8 @@ fn main() -> ExitCode {
         Command::Size(command) => size::run(&command, &cli.config),
         Command::Doctor(arguments) => doctor::run(&arguments, &cli.config),
         Command::Generate(arguments) => generate::run(&arguments, &cli.config),
+        Command::Serve(arguments) => serve::run(arguments, cli.config),
+        Command::Simulate(arguments) => simulate::run(&arguments, &cli.config),
         Command::Schema => Outcome::json(&Config::json_schema(), Status::Fine),
     };
     let status = outcome.and_then(Outcome::print).unwrap_or_else(|failure| {

@@ -61,10 +61,7 @@ impl PrometheusFlags {
             http: Http::new(authority.as_deref())
                 .map_err(|why| Failure::Usage(format!("Prometheus' CA file: {why}")))?,
             endpoint: endpoint(&url, "Prometheus")?,
-            token: given_or(
-                &std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty()),
-                value(&config.token),
-            )?,
+            token: given_or(&variable(TOKEN_VARIABLE), value(&config.token))?,
             token_file,
         }))
     }
@@ -119,6 +116,11 @@ pub(crate) fn all_given_or(flags: &[String], configured: &[Sensitive]) -> Result
         [] => Ok(configured.iter().map(expand).collect::<Result<_, _>>()?),
         _ => Ok(flags.to_vec()),
     }
+}
+
+/// Without the line break that a Secret made with `echo` has.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
 pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Failure> {

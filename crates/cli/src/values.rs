@@ -30,6 +30,12 @@ pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     time.ok_or("expected a time above 0 and up to a year, with its unit, such as 4ms or 1.5s")
 }
 
+pub(crate) fn address(text: &str) -> Result<std::net::SocketAddr, &'static str> {
+    text.replace("localhost:", "127.0.0.1:")
+        .parse()
+        .map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7432")
+}
+
 pub(crate) fn label(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text
         .split_once('=')

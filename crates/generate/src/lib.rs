@@ -2,6 +2,7 @@
 //!
 //! Internal to pgheadroom; its interface may change in any release.
 
+mod autoscaler;
 mod grafana;
 mod java;
 mod pgbouncer;
@@ -11,6 +12,7 @@ mod sqlalchemy;
 mod subject;
 mod text;
 
+pub use crate::autoscaler::{Serve, Source, hpa, keda};
 pub use crate::grafana::grafana;
 pub use crate::java::{hikari, spring};
 pub use crate::pgbouncer::pgbouncer;

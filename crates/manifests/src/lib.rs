@@ -19,6 +19,7 @@ mod files;
 mod inventory;
 mod kubernetes;
 mod link;
+pub mod load_curve;
 mod postgres;
 mod syntax;
 mod value;

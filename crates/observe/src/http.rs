@@ -25,6 +25,11 @@ impl fmt::Display for Endpoint {
     }
 }
 
+#[allow(deprecated, reason = "ring builds with a C compiler alone")]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 #[derive(Clone)]
 pub struct Http(pub(crate) Client);
 
@@ -40,9 +45,7 @@ impl Http {
             }
             None => drop(roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs)),
         }
-        #[allow(deprecated, reason = "ring builds with a C compiler alone")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+        let tls = rustls::ClientConfig::builder_with_provider(crypto_provider()).with_safe_default_protocol_versions();
         let tls = tls.map_err(|error| error.to_string())?.with_root_certificates(roots).with_no_client_auth();
         // A pod could otherwise send us to any address that we can reach.
         let builder = Client::builder().tls_backend_preconfigured(tls).redirect(reqwest::redirect::Policy::none());

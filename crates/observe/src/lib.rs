@@ -2,6 +2,7 @@
 //!
 //! Internal to pgheadroom; its interface may change in any release.
 
+mod cluster;
 mod direct;
 mod http;
 mod metrics;
@@ -11,8 +12,9 @@ mod watch;
 
 use std::time::Duration;
 
+pub use crate::cluster::{Autoscaler, Cluster};
 pub use crate::direct::postgres::live_slots;
-pub use crate::http::{Endpoint, Http};
+pub use crate::http::{Endpoint, Http, crypto_provider};
 pub use crate::pages::{Pages, SavedPage};
 pub use crate::prometheus::{Prometheus, Scope};
 pub use crate::watch::{Sources, Watch};

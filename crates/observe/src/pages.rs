@@ -110,8 +110,8 @@ impl Pages {
                 labels: labels.clone(),
                 points: points.clone(),
             });
-            // URLs that differ only in their hidden query are still different pods.
-            let name = if endpoint.0.query().is_some() {
+            // URLs that differ only in what is not shown are still different pods.
+            let name = if endpoint.0.query().or(endpoint.0.fragment()).is_some() {
                 format!("{endpoint} ({})", number + 1)
             } else {
                 endpoint.to_string()

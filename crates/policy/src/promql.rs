@@ -44,6 +44,12 @@ impl Selector {
         }
     }
 
+    /// Its Deployment, in kube-state-metrics.
+    pub fn of_deployment(service: &Service) -> Self {
+        let labels = [("namespace", service.namespace()), ("deployment", Some(&service.name))];
+        Self(labels.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", quoted(value?)))).collect())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,1 +1,38 @@
+//! The service behind `pgheadroom serve`.
+//!
+//! Internal to pgheadroom. Its routes, metrics and protocols are stable; this crate's interface may change.
 
+mod exposition;
+mod http;
+mod run;
+mod scaler;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use crate::http::auth::Tokens;
+pub use crate::run::run;
+pub use crate::scaler::Setup;
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub tokens: Tokens,
+    /// A certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    /// Clients with a certificate from this authority may read.
+    pub client_ca: Option<PathBuf>,
+    pub external_metrics: Option<ExternalMetrics>,
+    pub kubernetes: bool,
+    pub shadow: bool,
+    /// Between two decisions.
+    pub interval: Duration,
+    /// The setup is loaded again when this file changes.
+    pub config_file: Option<PathBuf>,
+}
+
+pub struct ExternalMetrics {
+    pub listen: SocketAddr,
+    /// The aggregator's authority and names. Default: the cluster's.
+    pub aggregator: Option<(PathBuf, Vec<String>)>,
+}

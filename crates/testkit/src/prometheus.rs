@@ -33,7 +33,7 @@ impl Prometheus {
             "prometheus.yaml",
             format!(
                 "global: {{ scrape_interval: 1s, evaluation_interval: 1s }}\nrule_files: [rules.yaml]\n\
-                 scrape_configs: [{{ job_name: test, static_configs: [{}] }}]\n",
+                 scrape_configs: [{{ job_name: test, honor_labels: true, static_configs: [{}] }}]\n",
                 targets.join(", ")
             ),
         );

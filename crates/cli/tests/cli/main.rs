@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod load;
+mod serving;
 mod support;
 
 mod alerts;
@@ -15,10 +16,13 @@ mod doctor;
 mod doctor_metrics;
 mod doctor_prometheus;
 mod generate;
+mod hpa;
 mod incidents;
 mod kubernetes;
 mod never_fine;
 mod poolers;
 mod pools;
+mod scaler;
 mod servers;
+mod simulate;
 mod size;

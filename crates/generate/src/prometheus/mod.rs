@@ -3,6 +3,7 @@
 mod alerts;
 mod server;
 mod service;
+pub(crate) mod signal;
 
 use std::collections::BTreeMap;
 

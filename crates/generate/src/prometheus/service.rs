@@ -151,6 +151,7 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
         .chain(
             of_service
                 .into_iter()
+                .chain(super::signal::rules(subject, names))
                 .map(|(name, expression)| record(format!("pgheadroom:service:{name}"), expression, &labels)),
         )
         .collect()

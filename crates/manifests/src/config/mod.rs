@@ -12,7 +12,9 @@ use pgheadroom_budget::{Source, Surge};
 pub use self::overrides::{Overrides, Set};
 pub use self::section::{Given, Named};
 use self::section::{Setting, section, unknown_key};
-pub use self::values::{Cores, Fraction, Labels, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Text};
+pub use self::values::{
+    Cores, Fraction, Kind, Labels, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Text,
+};
 use crate::error::{Error, Result};
 use crate::files;
 use crate::syntax::yaml::{self, Node};
@@ -108,6 +110,14 @@ section! {
         cpu_request: Cores,
         /// The `application_name` of its sessions. Default: its name.
         application_name: Text,
+        /// What it is in Kubernetes. Default: the manifest's, or `Deployment`.
+        kind: Kind,
+        /// The port of the metrics of pods that are discovered. Default: by annotation, or the port named `metrics`.
+        metrics_port: u16,
+        /// Their path. Default: by annotation, or `/metrics`.
+        metrics_path: Text,
+        /// `serve` reports its decisions, and tells the HPA to hold.
+        shadow: bool,
     }
 }
 

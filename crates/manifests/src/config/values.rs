@@ -42,9 +42,13 @@ pub struct Cores(pub f64);
 impl Cores {
     /// From `2`, `0.5` or `500m`.
     pub fn parse(text: &str) -> Option<Self> {
-        text.strip_suffix('m').map_or(positive(text), |millis| Some(positive(millis)? / 1000.0)).map(Self)
+        watch::cores(text).filter(|cores| *cores > 0.0).map(Self)
     }
 }
+
+/// A Kubernetes kind that can be scaled.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind(pub &'static str);
 
 /// Any text that holds no secret.
 #[derive(Clone, Debug)]
@@ -102,6 +106,10 @@ scalar!(Fraction, "a number above 0 and at most 1", { "type": "number", "exclusi
 });
 scalar!(String, "a name, without spaces or `@`", { "type": "string" }, |text| {
     (!text.is_empty() && !text.contains([' ', '@'])).then(|| text.to_owned())
+});
+scalar!(u16, "a port, from 1 to 65535", { "type": "integer", "minimum": 1, "maximum": 65535 }, |text| text.parse().ok().filter(|port| *port > 0));
+scalar!(Kind, "`Deployment`, `StatefulSet` or `Rollout`", { "enum": ["Deployment", "StatefulSet", "Rollout"] }, |text| {
+    ["Deployment", "StatefulSet", "Rollout"].into_iter().find(|kind| *kind == text).map(Self)
 });
 scalar!(Text, "text", { "type": "string" }, |text| (!text.is_empty()).then(|| Self(text.to_owned())));
 scalar!(Cores, "cores above 0, such as 2 or 500m", { "type": ["number", "string"] }, Cores::parse);

@@ -295,7 +295,10 @@ pub(super) fn watch(workload: &Workload) -> ServiceWatch {
         cpu_request: value(&config.cpu_request).map(|cores| cores.0).or(workload.cpu_request),
         application_name: value(&config.application_name).map(|name| name.0.clone()),
         target_utilisation: value(&config.target_utilisation).map(|share| share.0),
-        kind: workload.kind.clone(),
+        kind: value(&config.kind).map(|kind| kind.0.to_owned()).or(workload.kind.clone()),
+        metrics_port: value(&config.metrics_port).copied(),
+        metrics_path: value(&config.metrics_path).map(|path| path.0.clone()),
+        shadow: value(&config.shadow) == Some(&true),
     }
 }
 

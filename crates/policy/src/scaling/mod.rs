@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use self::signal::{Metric, Signal};
 use crate::limits::POD_CPU_HIGH;
-use crate::readings::Readings;
+use crate::readings::{Gap, Readings};
 use crate::words::{count, percent};
 use crate::{Capacity, Cause, Diagnosis, ServicePlan, diagnose};
 
@@ -79,6 +79,33 @@ pub struct Decision {
     pub diagnosis: Diagnosis,
     #[serde(skip)]
     pub counted: Option<Replicas>,
+}
+
+impl Gate {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Open => "open",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+impl Move {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ScaleOut => "scale_out",
+            Self::ScaleIn => "scale_in",
+            Self::Hold => "hold",
+        }
+    }
+}
+
+impl Decision {
+    /// A hold for want of any readings.
+    pub fn blind(plan: &ServicePlan, replicas: Option<Replicas>, why: &str) -> Self {
+        let readings = Readings { gaps: vec![Gap::new(why, "Read the log of `serve`.")], ..Readings::default() };
+        alone(Capacity::default(), &Applicant { plan, readings: &readings, replicas })
+    }
 }
 
 /// One decision for each applicant. All are on one server, and have the same reading of it.

@@ -4,3 +4,5 @@ mod support;
 
 mod diagnosis;
 mod replay;
+mod scaling;
+mod simulation;

@@ -65,7 +65,7 @@ async fn copy_leaves_a_connection_usable_whether_it_finished_or_not() {
     use futures_util::SinkExt;
     require!("initdb");
     let server = Postgres::start("");
-    // Not through PgBouncer, which before 1.22.1 can drop the answers that follow a COPY.
+    // Not through PgBouncer, which can drop the answers that follow a COPY outside a transaction.
     for mode in [Pooler::None, Pooler::Transaction] {
         let pool = full(patient(&server.url(), 1).pooler(mode)).await;
         pool.get().await.unwrap().batch_execute("DROP TABLE IF EXISTS t; CREATE TABLE t (n int)").await.unwrap();

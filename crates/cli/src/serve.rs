@@ -1,0 +1,146 @@
+//! `pgheadroom serve`.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use pgheadroom_budget::Service;
+use pgheadroom_budget::watch::{PoolerWatch, ServerWatch};
+use pgheadroom_observe::{Http, Pages, Scope, Sources};
+use pgheadroom_policy::promql::Selector;
+use pgheadroom_server::{ExternalMetrics, Options, Setup, Tokens};
+
+use crate::ConfigFile;
+use crate::input::Input;
+use crate::logs::Logs;
+use crate::outcome::{Failure, Outcome, Status};
+use crate::sources::{self, PrometheusFlags, variable};
+use crate::values;
+
+#[derive(Args, Clone)]
+#[command(after_help = "Tokens come from PGHEADROOM_READER_TOKEN, PGHEADROOM_HOLDER_TOKEN and PGHEADROOM_ADMIN_TOKEN.
+The configuration is read again when it changes, and on SIGHUP.")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    input: Input,
+    /// For HTTP and gRPC. Beyond loopback it needs a token or --client-ca
+    #[arg(long, value_name = "ADDR", value_parser = values::address, default_value = "127.0.0.1:7432")]
+    listen: SocketAddr,
+    /// Its certificate chain, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The key of that
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Clients with a certificate from this authority may read, as KEDA does
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    client_ca: Option<PathBuf>,
+    #[command(flatten)]
+    logs: Logs,
+
+    /// Report decisions, and tell every HPA to hold
+    #[arg(long, help_heading = "Autoscaling")]
+    shadow: bool,
+    /// Read replicas, pods and their CPU from the cluster of KUBECONFIG, or of its own pod
+    #[arg(long, help_heading = "Autoscaling")]
+    kubernetes: bool,
+    /// The time between two decisions. Each rests on the last three
+    #[arg(long, value_name = "TIME", value_parser = interval, default_value = "3s", help_heading = "Autoscaling")]
+    interval: Duration,
+    /// Provide external.metrics.k8s.io here, to the API server's aggregator alone
+    #[arg(long, value_name = "ADDR", value_parser = values::address, requires = "tls_cert", help_heading = "Autoscaling")]
+    external_metrics: Option<SocketAddr>,
+    /// The authority of the aggregator's client certificate [default: the cluster's]
+    #[arg(long, value_name = "FILE", requires = "external_metrics", help_heading = "Autoscaling")]
+    aggregator_ca: Option<PathBuf>,
+    /// A common name that this certificate may have [default: any]
+    #[arg(long, value_name = "NAME", requires = "aggregator_ca", help_heading = "Autoscaling")]
+    aggregator_name: Vec<String>,
+    #[command(flatten, next_help_heading = "Autoscaling")]
+    prometheus: PrometheusFlags,
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let range = Duration::from_millis(100)..=Duration::from_secs(60);
+    values::duration(text).ok().filter(|time| range.contains(time)).ok_or("expected a time from 100ms to 1m")
+}
+
+pub(crate) fn run(arguments: Arguments, config: ConfigFile) -> Result<Outcome, Failure> {
+    if arguments.input.paths.iter().any(|path| path.as_os_str() == "-") {
+        return Err(Failure::usage("serve reads its files again on a reload, so it cannot take standard input"));
+    }
+    arguments.logs.start();
+    let given = arguments.clone();
+    let options = Options {
+        listen: given.listen,
+        tokens: Tokens {
+            reader: variable("PGHEADROOM_READER_TOKEN"),
+            holder: variable("PGHEADROOM_HOLDER_TOKEN"),
+            admin: variable("PGHEADROOM_ADMIN_TOKEN"),
+        },
+        tls: given.tls_cert.zip(given.tls_key),
+        client_ca: given.client_ca,
+        external_metrics: given.external_metrics.map(|listen| ExternalMetrics {
+            listen,
+            aggregator: given.aggregator_ca.map(|path| (path, given.aggregator_name)),
+        }),
+        kubernetes: given.kubernetes,
+        shadow: given.shadow,
+        interval: given.interval,
+        config_file: given.input.config_path(&config),
+    };
+    // A configuration that has vanished is an error, not an empty one.
+    let config = ConfigFile { file: options.config_file.clone() };
+    let load = move || setup(&arguments, &config).map_err(|failure| failure.to_string());
+    sources::block_on(pgheadroom_server::run(options, load))?.map_err(Failure::Usage)?;
+    Outcome::text(String::new(), Status::Fine)
+}
+
+fn setup(arguments: &Arguments, config: &ConfigFile) -> Result<Setup, Failure> {
+    let (config, fleet) = arguments.input.read(config)?.unwrap_or_default();
+    let (prometheus, http) = (arguments.prometheus.open(&config)?, Http::new(None).map_err(Failure::Usage)?);
+    let ask = |scope: Scope| prometheus.clone().map(|prometheus| (prometheus, scope));
+    let server = |watch: &ServerWatch| {
+        let postgres = sources::given_or(&None, watch.url.as_ref())?.as_deref().map(sources::target).transpose()?;
+        let scope = Scope {
+            server: postgres.is_none().then(|| Selector::of(&watch.labels)),
+            cpu_query: watch.cpu_query.clone(),
+            ..Scope::default()
+        };
+        if prometheus.is_none() && scope.cpu_query.is_some() {
+            return Err(Failure::usage("`cpu_query` needs a Prometheus"));
+        }
+        Ok(Sources { postgres, prometheus: ask(scope), ..Sources::default() })
+    };
+    let pooler = |watch: &PoolerWatch| {
+        let pgbouncers: Vec<_> = sources::all_given_or(&[], &watch.consoles)?
+            .iter()
+            .map(|url| sources::target(url))
+            .collect::<Result<_, _>>()?;
+        let prometheus = ask(Scope { pooler: Some(Selector::of(&watch.labels)), ..Scope::default() })
+            .filter(|_| pgbouncers.is_empty());
+        Ok::<_, Failure>(Sources { pgbouncers, prometheus, ..Sources::default() })
+    };
+    let service = |service: &Service| {
+        let listed = sources::all_given_or(&[], &service.watch.metrics)?;
+        let listed: Vec<_> = listed
+            .iter()
+            .map(|url| sources::endpoint(url, &format!("the `metrics` of {}", service.id)))
+            .collect::<Result<_, _>>()?;
+        let is_direct = !listed.is_empty() || (arguments.kubernetes && service.watch.metrics_port.is_some());
+        let prometheus =
+            ask(Scope { pods: Some(Selector::of_service(service)), ..Scope::default() }).filter(|_| !is_direct);
+        Ok::<_, Failure>(Sources {
+            pages: Some(Pages::new(http.clone(), listed, Vec::new())),
+            prometheus,
+            ..Sources::default()
+        })
+    };
+    Ok(Setup {
+        servers: fleet.servers.iter().map(|it| server(&it.watch)).collect::<Result<_, _>>()?,
+        poolers: fleet.poolers.iter().map(|it| pooler(&it.watch)).collect::<Result<_, _>>()?,
+        services: fleet.services.iter().map(service).collect::<Result<_, _>>()?,
+        fleet,
+    })
+}

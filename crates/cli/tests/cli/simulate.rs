@@ -1,0 +1,49 @@
+//! `simulate`.
+
+use serde_json::Value;
+
+use crate::generate::fleet;
+use crate::support::*;
+
+#[test]
+fn a_seed_repeats_and_the_page_needs_nothing_but_itself() {
+    let folder = fleet("<b>api", "");
+    let run = |flags: &str| folder.run(&format!("simulate --scenario slow-database --format json {flags}")).file();
+    assert!(
+        run("--seed 7") == run("--seed 7 --html page.html")
+            && run("--seed 7").replace(": 7,", ": 8,") != run("--seed 8")
+    );
+    let page = std::fs::read_to_string(folder.path().join("page.html")).unwrap();
+    assert!(page.contains("shop/&lt;b&gt;api") && page.matches("<svg").count() == 4 && !page.contains("://"));
+    let unknown = Folder::new(&[(
+        "pgheadroom.yaml",
+        "servers: { db: { max_connections: 99 } }\nservices: { api: { pool: 4, replicas: 3 } }",
+    )]);
+    assert!(unknown.run("simulate").code == 3 && unknown.run("simulate --set db.vcpus=4").code == 0);
+}
+
+#[test]
+fn a_load_curve_reads_the_same_however_it_was_saved() {
+    let folder = Folder::new(&[]);
+    let run = |curve: &str| {
+        folder.write("load.csv", curve.as_bytes());
+        folder.run("simulate --load load.csv --format json")
+    };
+    let clean = run("0,1.5\n600,6\n1800,3\n").file();
+    let requests =
+        serde_json::from_str::<Value>(&clean).unwrap()["scenarios"][0]["strategies"][0]["requests"].as_f64().unwrap();
+    // 3,726 a second at the top, and 375 + 900 seconds' worth of that.
+    assert!((requests / (3726.0 * 1275.0) - 1.0).abs() < 0.03, "{requests}");
+    for curve in [
+        "\u{feff}Traffic\r\n\r\ntime;load\r\n0;1,5\r\n10m;6\r\n20m;\r\n30m;3\r\n;\r\n",
+        "\"Time\",\"rps\"\n2025-01-31 13:30:00,1.5\n2025-01-31 13:40:00,6\n2025-01-31T15:00:00+01:00,3",
+        "1738330200000\t1.5\n1738332000000\t3\n1738330800000\t6\n",
+        "9:00, 1.5\n9:10, 6\n09:30:00, 3\n",
+    ] {
+        assert_eq!(run(curve).file(), clean, "{curve}");
+    }
+    run("0;1,500\n600;6\n").is_refused("load.csv:1: the load must be a plain number");
+    run("0,1\n01/02/2025,6\n").is_refused("load.csv:2: the time");
+    run("0,1,5\n600,6\n").is_refused("two columns");
+    run("time,load\n").is_refused("rows of a time and a load");
+}

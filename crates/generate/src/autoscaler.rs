@@ -1,0 +1,156 @@
+//! A ScaledObject or an HPA that carries out the policy.
+
+use pgheadroom_budget::report::Fit;
+use pgheadroom_policy::scaling::{Metric, Signal, hpa};
+use serde_json::{Value, json};
+
+use crate::prometheus::Names;
+use crate::prometheus::signal::rule_of;
+use crate::text::{object_name, yaml};
+use crate::{Error, Subject};
+
+/// Where `serve` runs, as the Helm chart installs it.
+pub struct Serve<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+}
+
+pub enum Source<'a> {
+    Prometheus(&'a str),
+    /// The scaler's `host:port`.
+    Scaler(&'a str),
+}
+
+struct Common {
+    header: Vec<String>,
+    metadata: Value,
+    target: Value,
+    min: u64,
+    cap: u64,
+}
+
+fn common(subject: &Subject, what: &str) -> Result<Common, Error> {
+    let (plan, workload) = (&subject.plan, subject.service.workload());
+    let cap = plan.cap().ok_or_else(|| subject.unknown("the budget", "budget"))?;
+    if cap == 0 {
+        return Err(subject.nothing_fits("number of replicas"));
+    }
+    let why = match plan.replicas_that_fit {
+        Fit::UpTo(fits) => format!("At most {cap} replicas: {fits} fit the budget in a rollout."),
+        _ => format!("At most {cap} replicas. Whether they fit is not known: see `pgheadroom check`."),
+    };
+    let mut metadata = json!({ "name": object_name(workload.name) });
+    workload.namespace.inspect(|namespace| metadata["namespace"] = (*namespace).into());
+    Ok(Common {
+        header: vec![
+            subject.title(what),
+            why,
+            "Keep both metrics, and add no other: the largest request wins, so a CPU trigger would bypass the gate. CPU is already in these.".to_owned(),
+        ],
+        metadata,
+        target: json!({ "apiVersion": workload.api_version, "kind": workload.kind, "name": workload.name }),
+        min: plan.min_replicas.unwrap_or(1).clamp(1, cap),
+        cap,
+    })
+}
+
+fn behavior() -> Value {
+    let rule = |window: u32, kind: &str, value: u64, period: u32| json!({ "stabilizationWindowSeconds": window, "policies": [{ "type": kind, "value": value, "periodSeconds": period }] });
+    json!({
+        "scaleUp": rule(hpa::UP_WINDOW, "Pods", hpa::UP_PODS, hpa::UP_PERIOD),
+        "scaleDown": rule(hpa::DOWN_WINDOW, "Percent", hpa::DOWN_PERCENT, hpa::DOWN_PERIOD),
+    })
+}
+
+pub fn keda(subject: &Subject, source: &Source) -> Result<String, Error> {
+    let Common { mut header, metadata, target, min, cap } = common(subject, "A ScaledObject")?;
+    let (names, mut documents) = (Names::of(subject), Vec::new());
+    let trigger = |metric: Metric| {
+        let mut trigger = json!({ "name": metric.name(), "metricType": metric.kind() });
+        match source {
+            Source::Prometheus(address) => {
+                // Without the rules, it holds.
+                let query = format!("{} or vector({})", names.service(rule_of(metric)), Signal::HOLD.value(metric));
+                trigger["type"] = "prometheus".into();
+                trigger["metadata"] = json!({ "serverAddress": address, "query": query, "threshold": metric.target().to_string(), "ignoreNullValues": "false" });
+            }
+            Source::Scaler(address) => {
+                trigger["type"] = "external".into();
+                trigger["metadata"] = json!({ "scalerAddress": address, "service": subject.service.id, "metric": metric.name(), "maxReplicas": cap.to_string() });
+                trigger["authenticationRef"] = json!({ "name": "pgheadroom" });
+            }
+        }
+        trigger
+    };
+    match source {
+        Source::Prometheus(_) if subject.server().is_none_or(|server| server.vcpus.is_none()) => {
+            return Err(Error::Unknown("the server's vCPUs are not known, so the gate could never open: give it `vcpus`".to_owned()));
+        }
+        Source::Prometheus(_) => header.extend([
+            "It needs the rules from `pgheadroom generate prometheus`.".to_owned(),
+            "What this cannot do, and `pgheadroom serve` can: share one headroom between services, each of which spends all of it here; \
+             tell a pool that is too small from too few pods; see a fleet-wide limit; see a full server, or lock waits before \
+             postgres_exporter 0.17; give a reason; or, without kube-state-metrics, notice pods that Prometheus does not know of."
+                .to_owned(),
+        ]),
+        Source::Scaler(_) => {
+            header.push("It needs the Secret pgheadroom-client, with serve's authority as ca.crt, and a certificate from its --client-ca.".to_owned());
+            let keys = [("caCert", "ca.crt"), ("tlsClientCert", "tls.crt"), ("tlsClientKey", "tls.key")];
+            let secrets = keys.map(|(parameter, key)| json!({ "parameter": parameter, "name": "pgheadroom-client", "key": key }));
+            let mut metadata = metadata.clone();
+            metadata["name"] = "pgheadroom".into();
+            documents.push(json!({ "apiVersion": "keda.sh/v1alpha1", "kind": "TriggerAuthentication", "metadata": metadata, "spec": { "secretTargetRef": secrets } }));
+        }
+    }
+    let spec = json!({
+        "scaleTargetRef": target,
+        "minReplicaCount": min,
+        "maxReplicaCount": cap,
+        "advanced": { "horizontalPodAutoscalerConfig": { "behavior": behavior() } },
+        "triggers": Metric::ALL.map(trigger),
+    });
+    documents.insert(
+        0,
+        json!({ "apiVersion": "keda.sh/v1alpha1", "kind": "ScaledObject", "metadata": metadata, "spec": spec }),
+    );
+    yaml(&header, &documents)
+}
+
+/// `authority` is the PEM that signs `serve`'s certificate.
+pub fn hpa(subject: &Subject, serve: &Serve, authority: Option<&str>) -> Result<String, Error> {
+    let Common { mut header, metadata, target, min, cap } = common(subject, "An HPA")?;
+    let metric = |metric: Metric| {
+        let key = if metric == Metric::Keep { "value" } else { "averageValue" };
+        let labels = json!({ "service": subject.service.name, "max-replicas": cap.to_string() });
+        let external = json!({
+            "metric": { "name": metric.name(), "selector": { "matchLabels": labels } },
+            "target": { "type": metric.kind(), key: metric.target().to_string() },
+        });
+        json!({ "type": "External", "external": external })
+    };
+    let spec = json!({ "scaleTargetRef": target, "minReplicas": min, "maxReplicas": cap, "behavior": behavior(), "metrics": Metric::ALL.map(metric) });
+    let mut documents = vec![
+        json!({ "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": metadata, "spec": spec }),
+    ];
+    header.push(format!(
+        "It needs `serve --external-metrics`, with a certificate for {}.{}.svc. A cluster has one provider of external metrics, so with KEDA use `generate keda`.",
+        serve.name, serve.namespace
+    ));
+    match authority {
+        None => header.push("For the APIService that registers it, give --serve-ca, or use the Helm chart.".to_owned()),
+        Some(authority) => documents.push(json!({
+            "apiVersion": "apiregistration.k8s.io/v1",
+            "kind": "APIService",
+            "metadata": { "name": "v1beta1.external.metrics.k8s.io" },
+            "spec": {
+                "group": "external.metrics.k8s.io",
+                "version": "v1beta1",
+                "groupPriorityMinimum": 100,
+                "versionPriority": 100,
+                "service": { "name": serve.name, "namespace": serve.namespace, "port": 443 },
+                "caBundle": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, authority),
+            },
+        })),
+    }
+    yaml(&header, &documents)
+}

@@ -1,0 +1,51 @@
+//! The pair of metrics in [`Signal`], for KEDA's Prometheus scaler.
+
+use pgheadroom_budget::{Surge, Update};
+use pgheadroom_policy::limits::LEAST_ACTIVE;
+use pgheadroom_policy::promql::Selector;
+use pgheadroom_policy::scaling::hpa::TOLERANCE;
+use pgheadroom_policy::scaling::{Metric, Signal};
+
+use super::Names;
+use crate::Subject;
+
+pub(crate) fn rule_of(metric: Metric) -> &'static str {
+    match metric {
+        Metric::AtLeast => "at_least",
+        Metric::Keep => "keep",
+    }
+}
+
+pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<(&'static str, String)> {
+    let (it, server) = (|name| names.service(name), |name| names.server(name));
+    let deployment = |name: &str| {
+        format!("max({})", Selector::of_deployment(subject.service).series(&format!("kube_deployment_{name}")))
+    };
+    let (pods, wanted, spec, existing) =
+        (it("pods"), it("wanted_replicas"), deployment("spec_replicas"), deployment("status_replicas"));
+    let per_pod = format!("{} / {pods}", it("max"));
+    let fraction = format!("clamp({} / clamp_min({}, 1), {LEAST_ACTIVE}, 1)", server("running"), it("in_use"));
+    // Counted from the pods that report, so those still starting have spent their part.
+    let room = format!("{pods} + ceil({} / ({per_pod} * {fraction}) - 1e-9) - 1", server("headroom"));
+    // Without kube-state-metrics, any of the pods may be surge.
+    let fewest = match subject.plan.update {
+        Update::Replace => pods.clone(),
+        Update::Overlap(Surge::Pods(surge)) => format!("{pods} - {surge}"),
+        Update::Overlap(Surge::Percent(surge)) => format!("floor({pods} / {})", 1.0 + f64::from(surge) / 100.0),
+    };
+    let settled = format!("({spec} == {existing} == {pods} or ({fewest} unless {spec}))");
+    let (goal, hold) = (it("goal"), Signal::HOLD.keep);
+    let scale_out = format!("{goal} > ({existing} or {pods}) and {} == 1", it("gate_open"));
+    let scale_in = format!(
+        "clamp_min({wanted}, 1) < {settled} * {} and {} == 0 and {} == 0 and {}",
+        1.0 - TOLERANCE,
+        it("blind"),
+        it("unseen_pods"),
+        server("running")
+    );
+    vec![
+        ("goal", format!("{wanted} < {room} or ({room} and {wanted})")),
+        (rule_of(Metric::AtLeast), format!("{scale_out} or {scale_in} or vector(0)")),
+        (rule_of(Metric::Keep), format!("floor(({scale_in}) * {hold} / {pods}) or vector({hold})")),
+    ]
+}

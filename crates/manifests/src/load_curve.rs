@@ -1,0 +1,73 @@
+//! A load curve from CSV: a time, then a load.
+
+use std::path::Path;
+
+use jiff::tz::TimeZone;
+use pgheadroom_budget::Source;
+
+use crate::error::{Error, Result};
+
+const LONGEST_S: f64 = 31.0 * 86_400.0;
+const SHORTEST_S: f64 = 60.0;
+
+/// Above this, a time since 1970 is in milliseconds, as Grafana exports it.
+const LATEST_IN_SECONDS: f64 = 1e11;
+
+/// Seconds from the first row, and the load. Titles and headings above the rows are passed over, as are gaps.
+pub fn read(path: &Path) -> Result<Vec<(u32, f64)>> {
+    let (text, file) = (crate::read_text(path)?, path.display().to_string().into());
+    let last = text.lines().rev().find(|line| line.contains(|c: char| c.is_ascii_digit())).unwrap_or_default();
+    let delimiter = *b"\t;".iter().find(|byte| last.contains(char::from(**byte))).unwrap_or(&b',');
+    let mut reader = csv::ReaderBuilder::new();
+    reader.has_headers(false).flexible(true).delimiter(delimiter).trim(csv::Trim::All).comment(Some(b'#'));
+    let mut points: Vec<(f64, f64)> = Vec::new();
+    for row in reader.from_reader(text.as_bytes()).records().flatten() {
+        let at = Source::line(&file, row.position().map_or(0, |position| position.line() as u32));
+        let cells: Vec<&str> = row.iter().filter(|cell| !cell.is_empty()).collect();
+        match (cells.first().and_then(|cell| time(cell, delimiter)), &cells[..]) {
+            (_, []) | (Some(_), [_]) => {}
+            (None, [first, ..]) if points.is_empty() && !first.starts_with(|c: char| c.is_ascii_digit()) => {}
+            (None, _) => return Err(Error::new(&at, "the time must be seconds, 90m, 13:30 or 2025-01-31 13:30:00")),
+            (Some(time), [_, load]) => {
+                let load = number(load, delimiter).filter(|load| *load >= 0.0);
+                points.push((
+                    time,
+                    load.ok_or_else(|| {
+                        Error::new(&at, "the load must be a plain number, with no separator of thousands")
+                    })?,
+                ));
+            }
+            _ => return Err(Error::new(&at, "a row must have two columns: a time and a load")),
+        }
+    }
+    points.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (at, start) = (Source::named(&file), points.first().map_or(0.0, |point| point.0));
+    if points.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+        return Err(Error::new(&at, "two rows have the same time; give dates too"));
+    }
+    match points.last().filter(|last| (SHORTEST_S..=LONGEST_S).contains(&(last.0 - start))) {
+        Some(_) => Ok(points.iter().map(|(time, load)| ((time - start) as u32, *load)).collect()),
+        None => Err(Error::new(&at, "it must have rows of a time and a load, over 1 minute to 31 days")),
+    }
+}
+
+/// Where semicolons part the cells, a comma is the decimal point, unless it could part thousands.
+fn number(text: &str, delimiter: u8) -> Option<f64> {
+    let is_decimal = delimiter != b',' && !regex!(r"^[1-9]\d{0,2},\d{3}$").is_match(text);
+    let text = if is_decimal { text.replace(',', ".") } else { text.to_owned() };
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+fn time(text: &str, delimiter: u8) -> Option<f64> {
+    if let Some(seconds) = number(text, delimiter) {
+        return Some(if seconds > LATEST_IN_SECONDS { seconds / 1000.0 } else { seconds });
+    }
+    if let Some(clock) = regex!(r"^(\d+):(\d\d)(?::(\d\d))?$").captures(text) {
+        return (1..=3).try_fold(0.0, |total, at| {
+            Some(total * 60.0 + clock.get(at).map_or(Ok(0.0), |part| part.as_str().parse()).ok()?)
+        });
+    }
+    let local = || TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
+    let instant = text.parse::<jiff::Timestamp>().ok().or_else(local).map(|instant| instant.as_second() as f64);
+    instant.or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))
+}

@@ -1,0 +1,128 @@
+use pgheadroom_budget::report::Fit;
+use pgheadroom_budget::{Surge, Update};
+use pgheadroom_policy::ServicePlan;
+use pgheadroom_policy::readings::{Gap, Readings};
+use pgheadroom_policy::scaling::Gate::{Closed, Open};
+use pgheadroom_policy::scaling::{Applicant, Decision, Replicas, Signal, decide, hpa};
+
+use crate::support::*;
+
+fn plan(id: &str) -> ServicePlan {
+    let update = Update::Overlap(Surge::Pods(2));
+    ServicePlan {
+        id: id.to_owned(),
+        min_replicas: Some(6),
+        replicas_that_fit: Fit::UpTo(23),
+        update,
+        ..ServicePlan::default()
+    }
+}
+
+fn decided(readings: &Readings, replicas: Replicas) -> Decision {
+    decide(SIXTEEN, &[Applicant { plan: &plan("api"), readings, replicas: Some(replicas) }]).remove(0)
+}
+
+fn counts(spec: u64, existing: u64, ready: u64) -> Replicas {
+    Replicas { spec, existing, ready, is_estimate: false }
+}
+
+#[test]
+fn each_situation_has_its_decision() {
+    let (waiting, quiet) = (|| scene(10, 12.0, 5.0, 6.0), || scene(10, 6.3, 0.0, 6.0));
+    let cases = [
+        ("demand 17 at 10 pods", waiting(), 19, Open),
+        ("above the target, before anyone waits", scene(10, 11.0, 0.0, 6.0), 13, Open),
+        ("demand without end", scene(10, 12.0, 1e8, 6.0), 23, Open),
+        ("headroom for five pods", scene(10, 12.0, 5.0, 20.0), 15, Open),
+        ("few free slots", waiting().server(|it| it.slots.as_mut().unwrap().used = 337), 13, Open),
+        ("short of CPU", quiet().cpu(1.05), 15, Open),
+        ("short of CPU on a busy server", scene(10, 6.3, 0.0, 30.0).cpu(1.4), 10, Closed),
+        ("short of CPU behind a queue in the pooler", waiting().cpu(0.84).pooler(10.0, 99.0), 12, Open),
+        ("a queue in the pooler", waiting().pooler(10.0, 99.0), 10, Closed),
+        ("a pool that is too small", waiting().cpu(0.1), 10, Closed),
+        ("locks", waiting().locked(99.0, 9.0), 10, Closed),
+        ("idle in transaction", waiting().idle(99.0, 9.0), 10, Closed),
+        ("a full limit", waiting().cpu(1.0).limited(), 10, Closed),
+        ("low demand", quiet(), 7, Open),
+        ("low demand on a busy server", scene(10, 6.3, 0.0, 30.0), 7, Closed),
+        ("no demand", scene(10, 0.0, 0.0, 0.0), 6, Open),
+        ("CPU that was asked for and is lost", quiet().each_pod(|pod| pod.cpu_request = Some(1.0)), 10, Open),
+    ];
+    for (name, readings, replicas, gate) in cases {
+        let decision = decided(&readings, Replicas::steady(10));
+        assert_eq!(
+            (decision.replicas, decision.gate, decision.blind),
+            (Some(replicas), gate, false),
+            "{name}: {}",
+            decision.reason
+        );
+    }
+}
+
+#[test]
+fn whatever_is_missing_it_holds_and_says_so() {
+    for (in_use, waiting) in [(0.0, 0.0), (12.0, 50.0)] {
+        let whole = || scene(10, in_use, waiting, 6.0);
+        let cases = [
+            whole().with(|it| it.server = None),
+            whole().with(|it| it.pods = None),
+            whole().server(|it| it.activity = None),
+            whole().with(|it| it.gaps.push(Gap::new("It is stale.", ""))),
+            scene(5, in_use, waiting, 6.0),
+            scene(5, in_use, waiting, 6.0).missing(5),
+        ];
+        for decision in cases.iter().map(|readings| decided(readings, Replicas::steady(10))) {
+            let answer = (decision.replicas, decision.gate, decision.blind, Signal::of(&decision, None));
+            assert_eq!(answer, (Some(10), Closed, true, Signal::HOLD), "{}", decision.reason);
+        }
+    }
+}
+
+#[test]
+fn nothing_scales_in_while_pods_start_or_are_replaced() {
+    for replicas in [counts(10, 10, 7), counts(10, 12, 12)] {
+        assert_eq!(decided(&scene(replicas.ready as usize, 1.0, 0.0, 1.0), replicas).replicas, Some(10));
+    }
+}
+
+#[test]
+fn services_spend_one_headroom_in_any_order_and_pending_pods_have_spent_theirs() {
+    // Each pod would run one session, and 12 are left.
+    let (readings, plans) = (scene(10, 12.0, 50.0, 20.0), [plan("a"), plan("b")]);
+    let split = |order: [usize; 2], replicas: [Replicas; 2]| {
+        let applicants =
+            order.map(|at| Applicant { plan: &plans[at], readings: &readings, replicas: Some(replicas[at]) });
+        let decisions = decide(SIXTEEN, &applicants);
+        order.map(|at| decisions[at].replicas.unwrap())
+    };
+    let ten = Replicas::steady(10);
+    assert_eq!(split([0, 1], [ten, ten]), [16, 15]);
+    assert_eq!(split([1, 0], [ten, ten]), [16, 15]);
+    assert_eq!(split([0, 1], [counts(13, 13, 10), ten]), [16, 15]);
+    assert_eq!(split([0, 1], [counts(19, 19, 10), ten]), [19, 12]);
+}
+
+#[test]
+fn a_pair_of_metrics_from_two_decisions_asks_for_nothing_that_neither_did() {
+    for pods in 6..=22 {
+        let replicas = Replicas::steady(pods);
+        let scenes = [(0.0, 0.0, 1.0), (6.0, 0.0, 1.0), (9.0, 0.0, 1.0), (12.0, 9.0, 1.0), (12.0, 9.0, 30.0)];
+        let decisions =
+            scenes.map(|(in_use, waiting, running)| decided(&scene(pods as usize, in_use, waiting, running), replicas));
+        for (a, b) in decisions.iter().flat_map(|a| decisions.iter().map(move |b| (a, b))) {
+            let torn = Signal { at_least: Signal::of(a, None).at_least, keep: Signal::of(b, None).keep };
+            let goals = [a.replicas.unwrap(), b.replicas.unwrap(), pods];
+            let range = *goals.iter().min().unwrap()..=*goals.iter().max().unwrap();
+            assert!(range.contains(&hpa::by_signal(torn, replicas)), "{pods} pods: {torn:?}");
+        }
+    }
+}
+
+#[test]
+fn surge_pods_never_raise_the_count_above_the_decision() {
+    for (surge, in_use) in (1..6).flat_map(|surge| (60..=120).map(move |tenths| (surge, f64::from(tenths) / 10.0))) {
+        let replicas = counts(15, 15 + surge, 15 + surge);
+        let decision = decided(&scene(replicas.ready as usize, in_use, 0.0, 1.0), replicas);
+        assert!((15..=decision.replicas.unwrap()).contains(&hpa::by_signal(Signal::of(&decision, None), replicas)));
+    }
+}

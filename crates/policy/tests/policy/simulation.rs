@@ -1,0 +1,92 @@
+use pgheadroom_budget::report::Fit;
+use pgheadroom_budget::sizing::replica_cap;
+use pgheadroom_budget::{Phase, Surge, Update};
+use pgheadroom_policy::scaling::hpa::{DOWN_WINDOW, UP_WINDOW};
+use pgheadroom_policy::simulation::{Fault, Model, Outcome, Scenario, Strategy, simulate};
+use pgheadroom_policy::{Capacity, ServicePlan};
+
+/// One to three services whose budgets fill a server, and an hour of loads and faults.
+fn random_hour(seed: u64) -> (Model, Scenario) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let (mut plans, mut usable) = (Vec::new(), 1);
+    for id in 0..random.u8(1..=3) {
+        let (pool, budget) = (random.u64(4..=20), random.u64(120..=400));
+        let update = Update::Overlap([Surge::Pods(1), Surge::Pods(2), Surge::DEFAULT][random.usize(..3)]);
+        let replicas_that_fit = Fit::UpTo(replica_cap(budget, pool, update, Phase::Rollout).unwrap());
+        plans.push(ServicePlan {
+            id: id.to_string(),
+            pool: Some(pool),
+            per_pod: Some(pool),
+            update,
+            replicas_that_fit,
+            ..ServicePlan::default()
+        });
+        usable += budget;
+    }
+    let load = (0..=12).map(|at| (at * 300, 0.1 + random.f64().powi(2) * 1.6)).collect();
+    let fault = |_| {
+        let (start, slow) = (random.u32(..3300), Fault::Slow(2.0 + random.f64() * 10.0));
+        (
+            start..start + random.u32(60..1200),
+            [slow, Fault::Locks, Fault::Leaks, Fault::Rollout, Fault::Outage][random.usize(..5)],
+        )
+    };
+    let faults = (0..seed % 4).map(fault).collect();
+    let capacity = Capacity { vcpus: Some(f64::from(random.u8(4..=64))), ..Capacity::default() };
+    (Model::new(capacity, usable, plans).unwrap(), Scenario { name: "random", about: "", load, faults })
+}
+
+/// Gives the number of moves, or the first promise that is broken.
+fn judge(model: &Model, scenario: &Scenario, outcome: &Outcome) -> Result<usize, String> {
+    let mut moves = 0;
+    for (at, plan) in model.plans().enumerate() {
+        let mut last: Option<(bool, u32)> = None;
+        for pair in outcome.moments.windows(2) {
+            let (before, now) = (pair[0].replicas[at], &pair[1]);
+            let broken = |what: &str| Err(format!("{what} at {now:?}"));
+            if now.replicas[at] > plan.cap().unwrap() || now.refused > 0 {
+                return broken("past the cap");
+            }
+            if now.replicas[at] == before {
+                continue;
+            }
+            let up = now.replicas[at] > before;
+            if up && (now.running >= model.capacity.busy_at().unwrap() || now.stuck * 2.0 >= now.connections as f64) {
+                return broken("scaled out into a database in trouble");
+            }
+            if scenario.faults.iter().any(|(when, fault)| *fault == Fault::Outage && when.contains(&now.time)) {
+                return broken("moved while blind");
+            }
+            if last.is_some_and(|(was_up, time)| {
+                was_up != up && now.time - time < if up { UP_WINDOW } else { DOWN_WINDOW }
+            }) {
+                return broken("reversed inside the window");
+            }
+            (last, moves) = (Some((up, now.time)), moves + 1);
+        }
+    }
+    Ok(moves)
+}
+
+#[test]
+fn a_thousand_hours_keep_every_promise_and_ungated_scaling_does_not() {
+    let judged = |seed, strategy| {
+        let (model, scenario) = random_hour(seed);
+        judge(&model, &scenario, &simulate(&model, &scenario, strategy, seed))
+    };
+    let moves: usize =
+        (0..1000).map(|seed| judged(seed, Strategy::Gated).unwrap_or_else(|why| panic!("seed {seed}: {why}"))).sum();
+    assert!(moves > 5000, "{moves}");
+    assert!((0..20).filter(|seed| judged(*seed, Strategy::Ungated).is_err()).count() > 10);
+}
+
+#[test]
+fn gating_costs_next_to_nothing_in_a_spike_and_saves_a_slow_database() {
+    let (model, [spike, slow, ..]) = (Model::example().unwrap(), Scenario::built_in());
+    for seed in 0..20 {
+        let run = |scenario, strategy| simulate(&model, scenario, strategy, seed);
+        assert!(run(&spike, Strategy::Gated).served >= 0.98 * run(&spike, Strategy::Ungated).served, "seed {seed}");
+        let [gated, ungated] = [Strategy::Gated, Strategy::Ungated].map(|strategy| run(&slow, strategy));
+        assert!(gated.served > ungated.served && gated.refusing_s == 0 && ungated.refusing_s > 0, "seed {seed}");
+    }
+}

@@ -1,0 +1,124 @@
+//! Who may do what.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use subtle::ConstantTimeEq;
+
+use super::Refusal;
+use super::listener::Peer;
+use crate::Options;
+
+#[derive(Clone, Default)]
+pub struct Tokens {
+    pub reader: Option<String>,
+    pub holder: Option<String>,
+    pub admin: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Reader,
+    Holder,
+    Admin,
+}
+
+impl Role {
+    pub(crate) fn covers(self, needed: Self) -> bool {
+        self == needed || self == Self::Admin
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Access {
+    tokens: Arc<[(Role, String)]>,
+    /// Nothing is configured, so whoever reaches it on loopback is an admin.
+    is_open: bool,
+}
+
+impl Access {
+    pub(crate) fn new(options: &Options) -> Result<Self, String> {
+        let Tokens { reader, holder, admin } = options.tokens.clone();
+        let given = [(Role::Reader, reader), (Role::Holder, holder), (Role::Admin, admin)];
+        let tokens: Arc<[_]> = given.into_iter().filter_map(|(role, token)| Some((role, token?))).collect();
+        let (is_open, is_local) = (tokens.is_empty() && options.client_ca.is_none(), options.listen.ip().is_loopback());
+        if is_open && !is_local {
+            return Err(format!(
+                "{} is not loopback, and there is no authentication: set PGHEADROOM_READER_TOKEN, PGHEADROOM_HOLDER_TOKEN or \
+                 PGHEADROOM_ADMIN_TOKEN, or give --client-ca",
+                options.listen
+            ));
+        }
+        if tokens.iter().any(|(role, token)| tokens.iter().any(|(other, same)| role != other && token == same)) {
+            return Err("two roles have the same token".to_owned());
+        }
+        if !is_local && options.tls.is_none() {
+            tracing::warn!("tokens will cross the network in the clear: give --tls-cert and --tls-key");
+        }
+        Ok(Self { tokens, is_open })
+    }
+
+    pub(crate) fn role_of(&self, token: &[u8]) -> Option<Role> {
+        self.tokens.iter().find(|(_, known)| known.as_bytes().ct_eq(token).into()).map(|(role, _)| *role)
+    }
+
+    fn role(&self, request: &Request) -> Option<Role> {
+        let header = |name| request.headers().get(name)?.to_str().ok();
+        if self.is_open {
+            // A web page can make a browser call loopback, under its own origin or by pointing its own name there.
+            let authority =
+                header(HOST).or(request.uri().authority().map(|authority| authority.as_str())).unwrap_or("localhost");
+            let same_origin =
+                header(ORIGIN).is_none_or(|origin| origin.split_once("://").is_some_and(|(_, it)| it == authority));
+            let host = authority.parse::<axum::http::uri::Authority>().ok()?;
+            let is_address =
+                host.host() == "localhost" || host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+            return (same_origin && is_address).then_some(Role::Admin);
+        }
+        let by_token = header(AUTHORIZATION).and_then(|value| match value.split_once(' ')? {
+            (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => self.role_of(token.trim().as_bytes()),
+            // For browsers, which send it again unasked, so it may only read.
+            (scheme, login) if scheme.eq_ignore_ascii_case("basic") && request.method() == Method::GET => {
+                self.role_of(BASE64_STANDARD.decode(login).ok()?.splitn(2, |byte| *byte == b':').nth(1)?)
+            }
+            _ => None,
+        });
+        by_token.or(request.extensions().get::<Peer>()?.certificate.as_ref().map(|_| Role::Reader))
+    }
+}
+
+/// Puts the caller's role, if it has one, among the request's extensions.
+pub(crate) async fn identify(State(access): State<Access>, mut request: Request, next: Next) -> Response {
+    if let Some(role) = access.role(&request) {
+        request.extensions_mut().insert(role);
+    }
+    next.run(request).await
+}
+
+pub(crate) fn needs(needed: Role, router: Router) -> Router {
+    router.route_layer(from_fn(move |request: Request, next: Next| async move {
+        match request.extensions().get::<Role>() {
+            Some(role) if role.covers(needed) => next.run(request).await,
+            Some(_) => {
+                Refusal(StatusCode::FORBIDDEN, format!("this needs the {} token", format!("{needed:?}").to_lowercase()))
+                    .into_response()
+            }
+            None => {
+                let why =
+                    "this needs a token. Without tokens, it answers only as localhost or by its address".to_owned();
+                (
+                    [(WWW_AUTHENTICATE, r#"Basic realm="pgheadroom: the token is the password""#)],
+                    Refusal(StatusCode::UNAUTHORIZED, why),
+                )
+                    .into_response()
+            }
+        }
+    }))
+}

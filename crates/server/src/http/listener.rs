@@ -1,0 +1,101 @@
+//! HTTP/1 and HTTP/2, and so gRPC, on one port.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Extension, Router};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::Layer;
+
+use super::tls::{Tls, common_name};
+
+const MOST_CONNECTIONS: usize = 20_000;
+
+/// How long a client has to say what it wants, or to answer a ping.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(crate) struct Peer {
+    /// The common name of its certificate, which has been verified.
+    pub(crate) certificate: Option<Arc<str>>,
+}
+
+pub(crate) async fn start(
+    address: SocketAddr,
+    mut tls: Option<Tls>,
+    router: Router,
+    stop: &CancellationToken,
+    tasks: &TaskTracker,
+) -> Result<(), String> {
+    let listener = TcpListener::bind(address).await.map_err(|error| format!("cannot listen on {address}: {error}"))?;
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    tracing::info!(url = format!("{scheme}://{}", listener.local_addr().unwrap_or(address)), "listening");
+    let (stop, connections, seats) = (stop.clone(), tasks.clone(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
+        while let Ok(seat) = seats.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((socket, _)) => {
+                    let connection = greet(socket, tls.as_mut().map(Tls::acceptor), router.clone(), stop.clone());
+                    connections.spawn(async move { (connection.await, seat) });
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }));
+    Ok(())
+}
+
+async fn greet(socket: TcpStream, tls: Option<TlsAcceptor>, router: Router, stop: CancellationToken) -> Option<()> {
+    socket.set_nodelay(true).ok()?;
+    let Some(tls) = tls else {
+        return converse(socket, Peer { certificate: None }, router, stop).await;
+    };
+    let stream = timeout(PATIENCE, tls.accept(socket))
+        .await
+        .ok()?
+        .inspect_err(|error| tracing::debug!(%error, "TLS failed"))
+        .ok()?;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(|it| common_name(it).into());
+    converse(stream, Peer { certificate }, router, stop).await
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: Peer,
+    router: Router,
+    stop: CancellationToken,
+) -> Option<()> {
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(PATIENCE * 3).max_buf_size(64 << 10);
+    builder.http2().timer(TokioTimer::new()).keep_alive_interval(PATIENCE * 3).keep_alive_timeout(PATIENCE);
+    // Until its first request, a connection is under neither of those limits.
+    let asked = CancellationToken::new();
+    let service = tower::ServiceExt::map_request(Extension(peer).layer(router), {
+        let asked = asked.clone();
+        move |request: hyper::Request<hyper::body::Incoming>| {
+            asked.cancel();
+            request
+        }
+    });
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), TowerToHyperService::new(service)));
+    tokio::select! {
+        ended = connection.as_mut() => return ended.ok(),
+        Err(_) = timeout(PATIENCE, asked.cancelled()) => return None,
+        () = stop.cancelled() => connection.as_mut().graceful_shutdown(),
+    }
+    connection.await.ok()
+}

@@ -1,0 +1,70 @@
+//! The main listener's routes.
+
+pub(crate) mod auth;
+pub(crate) mod listener;
+pub(crate) mod tls;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use axum::extract::State as Shared;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use tokio_util::sync::CancellationToken;
+
+use self::auth::{Access, Role, needs};
+use crate::exposition::{Exposition, flag};
+use crate::scaler::{self, Board};
+
+pub(crate) struct State {
+    pub(crate) board: Arc<Board>,
+    pub(crate) stop: CancellationToken,
+    pub(crate) reload_failed: AtomicBool,
+}
+
+/// An answer that says what is wrong, as `{"error": …}`.
+pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) String);
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
+    }
+}
+
+pub(crate) fn router(state: Arc<State>, access: Access) -> Router {
+    let reading = Router::new()
+        .route("/metrics", get(metrics))
+        .with_state(state.clone())
+        .merge(scaler::api::router(state.board.clone()));
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .with_state(state.clone())
+        .merge(needs(Role::Reader, reading))
+        .merge(scaler::keda::router(state.board.clone(), access.clone(), state.stop.clone()))
+        .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()))
+        .layer(axum::middleware::from_fn_with_state(access, auth::identify))
+}
+
+/// Being blind does not make it unready: it still has an answer, which is to hold.
+async fn ready(Shared(state): Shared<Arc<State>>) -> (StatusCode, &'static str) {
+    match (state.stop.is_cancelled(), state.board.has_decided()) {
+        (true, _) => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        (_, false) => (StatusCode::SERVICE_UNAVAILABLE, "taking the first readings\n"),
+        _ => (StatusCode::OK, "ok\n"),
+    }
+}
+
+async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
+    let mut page = Exposition::default();
+    page.family(
+        "config_reload_failed",
+        "The last reload failed, and the old configuration holds.",
+        [(vec![], flag(state.reload_failed.load(Relaxed)))],
+    );
+    scaler::api::expose(&state.board, &mut page);
+    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
+}

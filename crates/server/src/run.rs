@@ -1,0 +1,109 @@
+//! Starting, reloading and stopping.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use pgheadroom_observe::Cluster;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::http::auth::Access;
+use crate::http::tls::{Clients, Tls};
+use crate::http::{self, State, listener};
+use crate::scaler::{self, Board, Setup};
+use crate::{ExternalMetrics, Options};
+
+/// How long requests under way have to end after SIGTERM.
+const DRAIN: Duration = Duration::from_secs(5);
+const CONFIG_POLL: Duration = Duration::from_secs(1);
+
+/// Serves until SIGTERM or SIGINT. `load` reads the configuration, at the start and for each reload.
+pub async fn run(
+    options: Options,
+    load: impl Fn() -> Result<Setup, String> + Send + Sync + 'static,
+) -> Result<(), String> {
+    let [mut terminate, mut interrupt, mut hang_up] =
+        match [SignalKind::terminate(), SignalKind::interrupt(), SignalKind::hangup()].map(signal) {
+            [Ok(a), Ok(b), Ok(c)] => [a, b, c],
+            _ => return Err("cannot watch for signals".to_owned()),
+        };
+    let access = Access::new(&options)?;
+    let content = async || tokio::fs::read(options.config_file.as_ref()?).await.ok();
+    let (mut loaded, load) = (content().await, Arc::new(load));
+    let setup = load()?;
+    let cluster = match options.kubernetes {
+        true => Some(Cluster::open().await.map_err(|why| format!("--kubernetes: {why}"))?),
+        false => None,
+    };
+    let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
+    let state = Arc::new(State {
+        board: Arc::new(Board::new(options.shadow, options.interval)),
+        stop: stop.clone(),
+        reload_failed: false.into(),
+    });
+
+    if let Some(external) = &options.external_metrics {
+        let (tls, router) = aggregated(external, &options, cluster.as_ref(), &state).await?;
+        listener::start(external.listen, Some(tls), router, &stop, &tasks).await?;
+    }
+    let clients = options.client_ca.clone().map_or(Clients::Any, Clients::Optional);
+    let tls = options.tls.clone().map(|files| Tls::new(files, clients)).transpose()?;
+    let mut scalers = scaler::start(setup, cluster.clone(), &state.board);
+    listener::start(options.listen, tls, http::router(state.clone(), access), &stop, &tasks).await?;
+
+    let mut seen = loaded.clone();
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hang_up.recv() => {}
+            () = tokio::time::sleep(CONFIG_POLL) => {
+                // A file that is being written is left until it has stood still.
+                let now = content().await;
+                if std::mem::replace(&mut seen, now) != seen || seen == loaded {
+                    continue;
+                }
+            }
+        }
+        loaded = content().await;
+        let load = load.clone();
+        let setup = tokio::task::spawn_blocking(move || load()).await.map_err(|error| error.to_string()).flatten();
+        state.reload_failed.store(setup.is_err(), std::sync::atomic::Ordering::Relaxed);
+        match setup {
+            Ok(setup) => {
+                scalers.shutdown().await;
+                scalers = scaler::start(setup, cluster.clone(), &state.board);
+                tracing::info!("reloaded the configuration");
+            }
+            Err(why) => tracing::error!(why, "kept the old configuration"),
+        }
+    }
+    tracing::info!("stopping");
+    stop.cancel();
+    tasks.close();
+    let _ = tokio::time::timeout(DRAIN, tasks.wait()).await;
+    Ok(())
+}
+
+async fn aggregated(
+    external: &ExternalMetrics,
+    options: &Options,
+    cluster: Option<&Cluster>,
+    state: &Arc<State>,
+) -> Result<(Tls, Router), String> {
+    let read = |path: &Path| std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()));
+    let (authority, names) = match (&external.aggregator, cluster) {
+        (Some((path, names)), _) => (read(path)?, names.clone()),
+        (None, Some(cluster)) => {
+            cluster.aggregator().await.map_err(|why| format!("the aggregator's authority could not be read: {why}"))?
+        }
+        (None, None) => {
+            return Err("--external-metrics needs --kubernetes or --aggregator-ca, to verify the aggregator".to_owned());
+        }
+    };
+    let files = options.tls.clone().ok_or("--external-metrics needs --tls-cert and --tls-key")?;
+    Ok((Tls::new(files, Clients::Required(authority))?, scaler::external_metrics::router(state.board.clone(), names)))
+}

@@ -1,0 +1,74 @@
+//! Decisions as JSON and as metrics.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::routing::get;
+use axum::{Json, Router};
+use pgheadroom_policy::Figures;
+use pgheadroom_policy::scaling::{Decision, Gate};
+use serde_json::json;
+
+use super::board::{Board, Entry};
+use crate::exposition::{Exposition, flag};
+use crate::http::Refusal;
+
+pub(crate) fn router(board: Arc<Board>) -> Router {
+    let all = async |State(board): State<Arc<Board>>| Json(json!({ "services": board.all() }));
+    Router::new().route("/v1/services", get(all)).route("/v1/services/{*name}", get(one)).with_state(board)
+}
+
+async fn one(State(board): State<Arc<Board>>, Path(name): Path<String>) -> Result<Json<Arc<Entry>>, Refusal> {
+    board
+        .find(&name)
+        .map(Json)
+        .ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "no one service has that name; try namespace/name".to_owned()))
+}
+
+/// A metric's name, its help, and how to read it.
+type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+
+pub(crate) fn expose(board: &Board, page: &mut Exposition) {
+    let entries = board.all();
+    let of_services: [Family<Decision>; 8] = [
+        ("replicas", "The replicas that the service should have now.", |it| it.replicas.map(|n| n as f64)),
+        ("current_replicas", "The replicas that it has.", |it| it.current_replicas.map(|n| n as f64)),
+        ("demanded_replicas", "The replicas that demand or CPU asks for.", |it| it.demanded_replicas.map(|n| n as f64)),
+        ("replica_cap", "The most replicas that fit.", |it| it.cap.map(|n| n as f64)),
+        ("demand", "Connections in use plus callers waiting.", |it| it.diagnosis.figures.demand),
+        ("gate_open", "A scale-out would be let through.", |it| flag(it.gate == Gate::Open)),
+        ("scale_out_blocked", "It asks for more pods, and the server is why it gets none.", |it| flag(it.blocked)),
+        ("blind", "It holds because something cannot be seen.", |it| flag(it.blind)),
+    ];
+    for (name, help, read) in of_services {
+        page.family(name, help, entries.iter().map(|entry| (vec![("service_id", &*entry.id)], read(&entry.decision))));
+    }
+    let decisions = entries.iter().map(|entry| {
+        let (decision, cause) = (entry.decision.direction.name(), entry.decision.cause.name());
+        (vec![("service_id", &*entry.id), ("decision", decision), ("cause", cause)], Some(1.0))
+    });
+    page.family("decision", "The latest decision and its cause.", decisions);
+    page.family(
+        "shadow",
+        "Its decisions are only reported.",
+        entries.iter().map(|entry| (vec![("service_id", &*entry.id)], flag(entry.shadow))),
+    );
+    let warnings = entries.iter().map(|entry| (vec![("service_id", &*entry.id)], Some(entry.warnings.len() as f64)));
+    page.family("warnings", "Faults in its setup, such as a trigger that bypasses the gate.", warnings);
+
+    let servers: BTreeMap<&str, &Figures> = entries
+        .iter()
+        .filter_map(|entry| Some((entry.server.as_deref()?, &entry.decision.diagnosis.figures)))
+        .collect();
+    let of_servers: [Family<Figures>; 4] = [
+        ("server_running", "Running sessions.", |it| it.running),
+        ("server_headroom", "vCPUs times the concurrency factor, less the running sessions.", |it| it.headroom),
+        ("server_slots_used", "Client connections.", |it| it.slots_used.map(|n| n as f64)),
+        ("server_slots_usable", "max_connections less the reserved slots.", |it| it.usable.map(|n| n as f64)),
+    ];
+    for (name, help, read) in of_servers {
+        page.family(name, help, servers.iter().map(|(server, figures)| (vec![("server", *server)], read(figures))));
+    }
+}

@@ -1,0 +1,119 @@
+//! The autoscaler: it reads, has `policy` decide, and offers the decision to KEDA, to an HPA and to people.
+
+pub(crate) mod api;
+mod board;
+pub(crate) mod external_metrics;
+pub(crate) mod keda;
+mod service;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use pgheadroom_budget::report::Report;
+use pgheadroom_budget::{Fleet, Phase};
+use pgheadroom_observe::{Cluster, Sources, Watch};
+use pgheadroom_policy::scaling::{Applicant, decide};
+use pgheadroom_policy::{Capacity, ServicePlan};
+use tokio::task::JoinSet;
+
+pub(crate) use self::board::Board;
+use self::service::Watched;
+
+/// Readings cover this many intervals.
+const WINDOW: u32 = 3;
+
+/// The fleet, and where to read each of its servers, poolers and services, in the fleet's order.
+#[derive(Default)]
+pub struct Setup {
+    pub fleet: Fleet,
+    pub servers: Vec<Sources>,
+    pub poolers: Vec<Sources>,
+    pub services: Vec<Sources>,
+}
+
+/// One server and all that is on it. Its services are decided together.
+struct Group {
+    fleet: Arc<Fleet>,
+    index: Option<usize>,
+    server: Watch,
+    poolers: BTreeMap<usize, Watch>,
+    services: Vec<Watched>,
+}
+
+pub(crate) fn start(setup: Setup, cluster: Option<Cluster>, board: &Arc<Board>) -> JoinSet<()> {
+    let Setup { fleet, mut servers, mut poolers, services } = setup;
+    let (report, fleet): (Report, _) = (pgheadroom_budget::check(&fleet, Phase::Rollout), Arc::new(fleet));
+    let watch = |sources: Option<&mut Sources>| {
+        Watch::new(sources.map(std::mem::take).unwrap_or_default(), board.interval * WINDOW)
+    };
+    let mut groups = BTreeMap::<Option<usize>, Group>::new();
+    for (index, mut sources) in
+        services.into_iter().enumerate().filter(|(index, _)| fleet.services[*index].is_long_running())
+    {
+        let plan = ServicePlan::of(&fleet, &report, index);
+        let group = groups.entry(plan.server).or_insert_with(|| Group {
+            fleet: fleet.clone(),
+            index: plan.server,
+            server: watch(plan.server.and_then(|server| servers.get_mut(server))),
+            poolers: BTreeMap::new(),
+            services: Vec::new(),
+        });
+        if let Some(pooler) = plan.pooler {
+            group.poolers.entry(pooler).or_insert_with(|| watch(poolers.get_mut(pooler)));
+        }
+        let prometheus = sources.prometheus.as_ref().map(|(prometheus, _)| prometheus.clone());
+        group.services.push(Watched::new(
+            fleet.services[index].clone(),
+            plan,
+            watch(Some(&mut sources)),
+            prometheus,
+            cluster.clone(),
+        ));
+    }
+    let server_name = |group: &Group| group.index.map(|index| fleet.servers[index].name.clone());
+    board.expect(
+        groups
+            .values()
+            .flat_map(|group| group.services.iter().map(move |it| (it, server_name(group))))
+            .map(|(it, server)| it.undecided(server)),
+    );
+    groups.into_values().map(|group| group.run(board.clone())).collect()
+}
+
+impl Group {
+    async fn run(mut self, board: Arc<Board>) {
+        let capacity = self.index.map(|index| Capacity::of(&self.fleet.servers[index])).unwrap_or_default();
+        loop {
+            let pause = tokio::time::sleep(board.interval);
+            self.cycle(capacity, board.interval, &board).await;
+            pause.await;
+        }
+    }
+
+    async fn cycle(&mut self, capacity: Capacity, interval: Duration, board: &Board) {
+        let (server, poolers, mut services) = tokio::join!(
+            self.server.read(interval, interval),
+            join_all(
+                self.poolers.iter_mut().map(async |(index, watch)| (*index, watch.read(interval, interval).await))
+            ),
+            join_all(self.services.iter_mut().map(|service| service.read(interval))),
+        );
+        for (service, (readings, _)) in self.services.iter().zip(&mut services) {
+            let pooler =
+                poolers.iter().find(|(index, _)| Some(*index) == service.plan.pooler).map(|(_, readings)| readings);
+            for other in std::iter::once(&server).chain(pooler) {
+                readings.server = other.server.clone().or(readings.server.take());
+                readings.pooler = other.pooler.clone().or(readings.pooler.take());
+                readings.gaps.extend(other.gaps.iter().cloned());
+            }
+        }
+        let applicants: Vec<Applicant> = (self.services.iter().zip(&services))
+            .map(|(service, (readings, replicas))| Applicant { plan: &service.plan, readings, replicas: *replicas })
+            .collect();
+        for (service, decision) in self.services.iter().zip(decide(capacity, &applicants)) {
+            board.post(&service.plan.id, decision, service.ceiling(), service.warnings());
+        }
+    }
+}
