@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -35,6 +35,7 @@ pub struct Kubernetes {
     pub folder: Folder,
     /// Of `kubectl proxy`.
     plain: u16,
+    _turn: MutexGuard<'static, ()>,
 }
 
 /// The common name of the aggregator's client certificate.
@@ -43,7 +44,10 @@ pub const AGGREGATOR: &str = "front-proxy-client";
 impl Kubernetes {
     pub const PROGRAMS: [&str; 2] = ["etcd", "kubernetes/kube-apiserver"];
 
+    /// One at a time, since each keeps a core busy.
     pub fn start() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let (folder, authority, front) = (Folder::default(), Authority::new("cluster"), Authority::new("front-proxy"));
         let [etcd, peer, api, plain] = [(); 4].map(|()| free_port());
         for (name, (certificate, key)) in
@@ -76,7 +80,7 @@ impl Kubernetes {
                 "--etcd-servers {clients} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {api} \
                  --endpoint-reconciler-type none --service-cluster-ip-range 10.0.0.0/24 --tls-cert-file server.crt \
                  --tls-private-key-file server.key --token-auth-file tokens.csv --authorization-mode RBAC \
-                 --service-account-issuer https://127.0.0.1:{api} --service-account-key-file server.key \
+                 --service-account-issuer https://127.0.0.1:{api} --service-account-key-file server.crt \
                  --service-account-signing-key-file server.key --disable-admission-plugins ServiceAccount \
                  --proxy-client-cert-file front.crt --proxy-client-key-file front.key --requestheader-client-ca-file front-ca.crt \
                  --requestheader-allowed-names {AGGREGATOR} --requestheader-username-headers X-Remote-User"
@@ -105,6 +109,7 @@ impl Kubernetes {
             kubeconfig,
             folder,
             plain,
+            _turn,
         };
         lab.aggregate("metrics.k8s.io", "pod-metrics", port);
         lab

@@ -13,7 +13,10 @@ use crate::serving::Serve;
 use crate::support::*;
 
 const EXTERNAL: &str = "external.metrics.k8s.io";
-const UP_WINDOW_S: u64 = 5;
+
+/// In seconds. As with the real ones, the readings have settled after a step before the next is weighed.
+const WINDOW: u64 = 3;
+const PERIOD: u64 = 10;
 
 #[derive(Clone, Copy, Debug)]
 struct Case {
@@ -39,13 +42,13 @@ const CASES: [Case; 10] = [
     Case { namespace: "demand", to: 19, ..OPEN },
     Case { namespace: "endless", demand: Some(100_000), from: 19, to: 23, ..OPEN },
     Case { namespace: "lost", demand: None, ..OPEN },
-    Case { namespace: "low", demand: Some(63), to: 7, ..CLOSED },
+    Case { namespace: "low", demand: Some(60), to: 7, ..CLOSED },
     Case { namespace: "hot", cpu: 2000, ..CLOSED },
     Case { namespace: "unready", most_ready: Some(7), ..CLOSED },
     Case { namespace: "surge-1", stalled_at: Some("1"), ..STALLED },
     Case { namespace: "surge-2", stalled_at: Some("2"), ..STALLED },
     Case { namespace: "surge-quarter", stalled_at: Some("25%"), ..STALLED },
-    Case { namespace: "cpu", demand: Some(10), cpu: 1800, from: 5, to: 23, ..OPEN },
+    Case { namespace: "cpu", demand: Some(10), cpu: 1800, from: 17, to: 23, ..OPEN },
 ];
 
 /// A Deployment `api`, and what was last seen of it.
@@ -120,18 +123,18 @@ impl Running {
 }
 
 fn quickened(mut hpa: Value) -> String {
-    for (direction, window) in [("scaleUp", UP_WINDOW_S), ("scaleDown", 0)] {
+    for direction in ["scaleUp", "scaleDown"] {
         let rules = &mut hpa["spec"]["behavior"][direction];
-        (rules["stabilizationWindowSeconds"], rules["policies"][0]["periodSeconds"]) = (window.into(), 2.into());
+        (rules["stabilizationWindowSeconds"], rules["policies"][0]["periodSeconds"]) = (WINDOW.into(), PERIOD.into());
     }
     hpa.to_string()
 }
 
-/// Each goes straight to its count, by three at most, and then stays there for several windows of a working HPA.
+/// Each goes straight to its count, by three at most, and then stays there for more than a period of a working HPA.
 fn watch(lab: &Kubernetes, all: &mut [Running], mut meanwhile: impl FnMut()) {
     let mut since = Instant::now();
     let (start, patience) = (since, Duration::from_secs(240));
-    while since.elapsed() < Duration::from_secs(UP_WINDOW_S * 2) {
+    while since.elapsed() < Duration::from_secs(PERIOD + WINDOW) {
         meanwhile();
         for running in &mut *all {
             let now = count(&running.look(lab), "/spec/replicas");

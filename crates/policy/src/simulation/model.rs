@@ -19,14 +19,14 @@ const PEAK_OF_CAP: f64 = 0.9;
 const PEAK_OF_SERVER: f64 = 0.5;
 
 /// How fast throughput falls beyond the server's capacity. Fitted to pgbench, in `docs/benchmarks.md`.
-const CONTENTION: f64 = 0.25;
+const CONTENTION: f64 = 0.03;
 
 /// Far more pods than a cluster runs of one service. It bounds the work.
 const MOST_PODS: u64 = 5000;
 
 /// A server's throughput as a share of its best, with `load` times the running sessions that it serves well.
 pub fn relative_throughput(load: f64) -> f64 {
-    if load <= 1.0 { load } else { load.powf(-CONTENTION) }
+    if load <= 1.0 { load } else { 1.0 / (1.0 + CONTENTION * (load - 1.0)) }
 }
 
 #[derive(Clone, Debug)]

@@ -1,0 +1,77 @@
+//! What a holder and the control plane say to each other about one limit.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::Unit;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    /// The ledger's, as far as the holder knows.
+    pub epoch: u64,
+    /// It rises whenever the holder stops believing earlier replies. The counts of grants then start again.
+    pub session: u64,
+    /// It rises with each report.
+    pub number: u64,
+    /// By the holder's own clock, in microseconds. The ledger only hands it back.
+    pub sent_at: u64,
+    /// Permits in use, those that have expired among them.
+    pub held: u32,
+    /// Leases that have arrived in this session.
+    pub received: u64,
+    pub share: u32,
+    pub share_version: u64,
+    /// The most that was held and waited for at once, lately.
+    pub demand: u32,
+    /// The tickets of its waiters, rising.
+    pub waiting: Vec<Range<u64>>,
+    pub unit: Unit,
+    /// What it may use whatever its share.
+    pub floor: u32,
+    /// It holds nothing, and will take nothing more.
+    pub leaving: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub epoch: u64,
+    /// These two are those of the latest report.
+    pub session: u64,
+    pub sent_at: u64,
+    /// Leases that have been granted in this session.
+    pub granted: u64,
+    pub share: u32,
+    pub share_version: u64,
+    /// The line had no room for this ticket, or any later one in the report.
+    pub turned_away: Option<Range<u64>>,
+    pub max: Option<u32>,
+    /// Someone wants more than it has.
+    pub contended: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The limit's unit is this other one.
+    Unit(Unit),
+    Holders(usize),
+    Line(u32),
+    Floors {
+        floors: u64,
+        max: u32,
+    },
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unit(unit) => {
+                write!(f, "its `unit` is {}, and it has or would have holders of the other kind", unit.name())
+            }
+            Self::Holders(most) => write!(f, "it has {most} holders, which is the most"),
+            Self::Line(most) => write!(f, "its line is full, with {most} waiting (max_waiting)"),
+            Self::Floors { floors, max } => {
+                write!(f, "its holders' floors would add up to {floors}, and its `max` is {max}")
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Dividing a limit among its holders.
+
+use crate::{Account, Mode, Rules, UNLIMITED, Unit};
+
+/// The part of a limit that is never shared out, so that the line always moves.
+const RESERVE_PERCENT: u64 = 15;
+
+/// With fewer permits than this for each holder, shares would leave most of them idle.
+pub(crate) const FEWEST_FOR_EACH: u64 = 2;
+
+/// The mode in which a limit works with this many holders.
+pub(crate) fn mode(rules: &Rules, holders: u64) -> Mode {
+    match (rules.unit, rules.max) {
+        (Unit::Connections, _) => Mode::Quotas,
+        (_, Some(max)) if u64::from(max) < FEWEST_FOR_EACH * holders => Mode::Leases,
+        _ => rules.mode,
+    }
+}
+
+/// The share that each holder should have. `loans` is the demand of those who can have none.
+pub(crate) fn targets(rules: &Rules, holders: &[&Account], loans: u64) -> Vec<u32> {
+    let Some(max) = rules.max.map(u64::from) else { return vec![UNLIMITED; holders.len()] };
+    if mode(rules, holders.len() as u64) == Mode::Leases {
+        return vec![0; holders.len()];
+    }
+    let floors = || holders.iter().map(|holder| u64::from(holder.floor));
+    let reserve = match rules.unit {
+        Unit::Transactions => (max * RESERVE_PERCENT).div_ceil(100),
+        // A new holder has its floor before it can ask for it.
+        Unit::Connections => floors().max().unwrap_or(0),
+    };
+    let mut demands: Vec<u64> =
+        holders.iter().map(|holder| holder.demand.saturating_sub(holder.floor).into()).collect();
+    demands.push(loans.saturating_sub(reserve));
+    let total = max.saturating_sub(reserve + floors().sum::<u64>());
+    let needed = max_min(total, &demands);
+    // What nobody needs is spread evenly, so that a holder's next caller needs no I/O.
+    let spare = max_min(total - needed.iter().sum::<u64>(), &vec![u64::MAX; holders.len()]);
+    floors().zip(needed).zip(spare).map(|((floor, needed), spare)| (floor + needed + spare) as u32).collect()
+}
+
+/// Nobody gets more than it asks for, and nobody gets more while another who asks for more has less.
+fn max_min(mut total: u64, demands: &[u64]) -> Vec<u64> {
+    let mut order: Vec<usize> = (0..demands.len()).collect();
+    order.sort_by_key(|at| demands[*at].min(total));
+    let mut parts = vec![0; demands.len()];
+    for (served, at) in order.into_iter().enumerate() {
+        parts[at] = demands[at].min(total / (demands.len() - served) as u64);
+        total -= parts[at];
+    }
+    parts
+}

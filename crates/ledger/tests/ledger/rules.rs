@@ -1,0 +1,174 @@
+//! The rules, over a network that loses nothing.
+
+use std::time::Duration;
+
+use pgheadroom_ledger::*;
+
+struct Fleet {
+    ledger: Ledger,
+    /// A waiter is its number.
+    holders: Vec<Holder<u32>>,
+    verdicts: Vec<(u32, Verdict)>,
+    now: Time,
+    reports: usize,
+}
+
+impl Fleet {
+    fn new(max: Option<u32>, mode: Mode, holders: usize) -> Self {
+        let ledger = Ledger::new(Head::new(Rules { max, mode, max_waiting: 200, ..Rules::default() }, 1), Time::ZERO);
+        let holders = (0..holders).map(|_| Holder::new(false)).collect();
+        let mut fleet = Self { ledger, holders, verdicts: Vec::new(), now: Time::ZERO, reports: 0 };
+        fleet.pass(TICK * 2);
+        fleet
+    }
+
+    fn exchange(&mut self) {
+        while self.holders.iter().any(|holder| holder.due() <= self.now) || !self.ledger.changes().accounts.is_empty() {
+            let mut replies = Vec::new();
+            for (id, holder) in (0..).zip(&mut self.holders) {
+                if let Some(report) = holder.report(self.now) {
+                    self.reports += 1;
+                    replies.extend(self.ledger.report(id, "", 0, &report, self.now).unwrap().map(|reply| (id, reply)));
+                }
+            }
+            self.ledger.settle(self.now, 0);
+            replies.extend(
+                self.ledger.take_changes().accounts.into_iter().filter_map(|id| Some((id, self.ledger.reply(id)?))),
+            );
+            for (id, reply) in replies {
+                self.holders[id as usize]
+                    .receive(&reply, self.now, |waiter, verdict| self.verdicts.push((waiter, verdict)));
+            }
+        }
+    }
+
+    fn pass(&mut self, time: Duration) {
+        for _ in 0..time.as_millis() / TICK.as_millis() {
+            self.now += TICK;
+            self.ledger.tick(self.now);
+            self.ledger.settle(self.now, 0);
+            self.exchange();
+        }
+    }
+
+    fn ask(&mut self, holder: usize, waiter: u32) -> Option<u64> {
+        let ticket = (!self.holders[holder].try_admit(self.now)).then(|| self.holders[holder].join(waiter));
+        self.exchange();
+        ticket
+    }
+
+    fn release(&mut self, holder: usize) {
+        self.holders[holder].release();
+        self.holders[holder].admit_next(self.now);
+        self.exchange();
+    }
+}
+
+#[test]
+fn the_line_is_served_in_order_across_holders_and_one_who_leaves_costs_nothing() {
+    let mut fleet = Fleet::new(Some(1), Mode::Leases, 3);
+    let holders = [0, 2, 1, 1, 0, 2, 1, 0];
+    let tickets: Vec<_> = (0..).zip(holders).map(|(waiter, holder)| fleet.ask(holder, waiter).unwrap()).collect();
+    fleet.holders[1].leave(tickets[2]);
+    for _ in 0..6 {
+        fleet.release(holders[fleet.verdicts.last().unwrap().0 as usize]);
+    }
+    assert_eq!(fleet.verdicts, [0, 1, 3, 4, 5, 6, 7].map(|waiter| (waiter, Verdict::Admitted)));
+}
+
+#[test]
+fn a_full_line_turns_away_only_the_newest() {
+    let mut fleet = Fleet::new(Some(2), Mode::Leases, 1);
+    (0..205).for_each(|waiter| _ = fleet.holders[0].join(waiter));
+    fleet.exchange();
+    let refused: Vec<u32> =
+        fleet.verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::LineFull).map(|it| it.0).collect();
+    assert_eq!((refused, fleet.ledger.in_use(), fleet.ledger.waiting()), (vec![202, 203, 204], 2, 200));
+}
+
+/// One unit at a time, to whoever has the least and wants more.
+fn fill(total: u32, demands: &[u32]) -> Vec<u32> {
+    let mut parts = vec![0; demands.len()];
+    for _ in 0..total {
+        (0..parts.len())
+            .filter(|at| parts[*at] < demands[*at])
+            .min_by_key(|at| parts[*at])
+            .inspect(|at| parts[*at] += 1);
+    }
+    parts
+}
+
+#[test]
+fn shares_become_max_min_fair_within_about_a_second() {
+    for seed in 0..50 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let demands: Vec<u32> = [random.u32(..10), random.u32(..40), random.u32(30..60), random.u32(60..90)].into();
+        let mut fleet = Fleet::new(Some(100), Mode::Quotas, demands.len());
+        for (holder, demand) in demands.iter().enumerate() {
+            (0..*demand).for_each(|waiter| _ = fleet.ask(holder, waiter));
+        }
+        for _ in 0..6 {
+            fleet.pass(TICK);
+            for holder in 0..demands.len() {
+                for _ in 0..fleet.holders[holder].held() {
+                    fleet.release(holder);
+                    fleet.ask(holder, 0);
+                }
+            }
+        }
+        let shares: Vec<u32> = fleet.holders.iter().map(Holder::share).collect();
+        assert!(
+            shares.iter().zip(fill(85, &demands)).all(|(share, fair)| share.abs_diff(fair) <= 1),
+            "{demands:?}: {shares:?}"
+        );
+    }
+}
+
+#[test]
+fn within_a_share_or_without_a_limit_nothing_is_sent_and_a_small_limit_has_no_shares() {
+    for max in [Some(100), None] {
+        let mut fleet = Fleet::new(max, if max.is_some() { Mode::Quotas } else { Mode::Leases }, 4);
+        let before = fleet.reports;
+        for _ in 0..1000 {
+            assert_eq!(fleet.ask(0, 0), None);
+            fleet.release(0);
+        }
+        assert_eq!(fleet.reports, before);
+    }
+    let small = Fleet::new(Some(7), Mode::Quotas, 4);
+    assert_eq!((small.ledger.mode(), small.ledger.counted()), (Mode::Leases, 0));
+}
+
+#[test]
+fn lowering_a_limit_revokes_nothing_and_admits_nobody_until_use_is_below_it() {
+    let mut fleet = Fleet::new(Some(4), Mode::Leases, 1);
+    (0..5).for_each(|waiter| _ = fleet.ask(0, waiter));
+    fleet.ledger.configure(Rules { max: Some(2), ..Rules::default() }).unwrap();
+    let held = [(); 3].map(|()| {
+        fleet.release(0);
+        fleet.holders[0].held()
+    });
+    assert_eq!((held, fleet.holders[0].term(fleet.now)), ([3, 2, 2], 0));
+}
+
+#[test]
+fn cut_off_a_holder_stops_before_it_is_reclaimed_unless_it_keeps_its_share() {
+    for keeps_share in [false, true] {
+        let mut fleet = Fleet::new(Some(4), Mode::Leases, 0);
+        fleet.holders.push(Holder::new(keeps_share));
+        (0..3).for_each(|waiter| _ = fleet.ask(0, waiter));
+        let mut holder = fleet.holders.remove(0);
+        fleet.pass(TTL);
+        (0..3).for_each(|_| holder.release());
+        let admitted = (0..4).filter(|_| holder.try_admit(fleet.now)).count();
+        assert_eq!(
+            (admitted, holder.term(fleet.now), fleet.ledger.counted()),
+            if keeps_share { (3, 0, 3) } else { (0, 1, 3) }
+        );
+        fleet.pass(TTL / 5);
+        assert_eq!(fleet.ledger.counted(), 0);
+        fleet.holders.push(holder);
+        fleet.exchange();
+        assert_eq!(fleet.ledger.in_use(), admitted as u64);
+    }
+}
