@@ -49,6 +49,7 @@ pub struct ServiceWatch {
     pub metrics_port: Option<u16>,
     pub metrics_path: Option<String>,
     pub shadow: bool,
+    pub limit: Option<String>,
 }
 
 /// A service as Kubernetes knows it.

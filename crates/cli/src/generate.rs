@@ -96,12 +96,13 @@ pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome,
         Some(name) => vec![input::service(&fleet, name)?],
         None => (0..fleet.services.len()).filter(|at| fleet.services[*at].is_long_running()).collect(),
     };
-    if chosen.is_empty() || (chosen.len() > 1 && arguments.kind != Kind::Prometheus) {
+    if chosen.len() != 1 && arguments.kind != Kind::Prometheus {
         return Err(input::which("service", fleet.services.iter().map(|service| &service.id)));
     }
     let subjects: Vec<Subject> =
         chosen.into_iter().map(|at| Subject::new(&fleet, &report, at, arguments.pgbouncer_version)).collect();
-    let subject = &subjects[0];
+    let rules = || generate::prometheus(&subjects, &arguments.runbooks, arguments.operator);
+    let Some(subject) = subjects.first() else { return Outcome::text(rules()?, Status::Fine) };
     let driver = match arguments.driver {
         Driver::Psycopg => generate::Driver::Psycopg,
         Driver::Psycopg2 => generate::Driver::Psycopg2,
@@ -121,7 +122,7 @@ pub(crate) fn run(arguments: &Arguments, config: &ConfigFile) -> Result<Outcome,
             }
             generate::hpa(subject, &Serve { name, namespace }, authority.as_deref())
         }
-        Kind::Prometheus => generate::prometheus(&subjects, &arguments.runbooks, arguments.operator),
+        Kind::Prometheus => rules(),
         Kind::Grafana => Ok(generate::grafana(subject)),
         Kind::Hikari => generate::hikari(subject, arguments.hikari_version),
         Kind::Spring => generate::spring(subject, arguments.hikari_version),

@@ -1,9 +1,13 @@
 //! The `pgheadroom` command: arguments and rendering, and no rules of its own.
 
+mod bench;
 mod check;
+mod control;
 mod doctor;
 mod generate;
+mod history;
 mod input;
+mod limits;
 mod logs;
 mod outcome;
 mod serve;
@@ -51,10 +55,17 @@ enum Command {
     Doctor(doctor::Arguments),
     /// Write configuration for other tools
     Generate(generate::Arguments),
-    /// Run the autoscaler's scaler
+    /// Run the autoscaler's scaler, and the control plane of fleet-wide limits
     Serve(serve::Arguments),
     /// Will more pods help, or bury the database? Compare three ways to scale
     Simulate(simulate::Arguments),
+    /// List and change the limits of a running `serve`
+    Limits(limits::Arguments),
+    /// Who was admitted, and how long did they wait?
+    History(history::Arguments),
+    /// Measure the control plane, on your own store
+    #[command(subcommand)]
+    Bench(bench::Command),
     /// Print the JSON Schema of pgheadroom.yaml
     Schema,
 }
@@ -87,6 +98,9 @@ fn main() -> ExitCode {
         Command::Generate(arguments) => generate::run(&arguments, &cli.config),
         Command::Serve(arguments) => serve::run(arguments, cli.config),
         Command::Simulate(arguments) => simulate::run(&arguments, &cli.config),
+        Command::Limits(arguments) => limits::run(&arguments),
+        Command::History(arguments) => history::run(&arguments),
+        Command::Bench(command) => bench::run(&command),
         Command::Schema => Outcome::json(&Config::json_schema(), Status::Fine),
     };
     let status = outcome.and_then(Outcome::print).unwrap_or_else(|failure| {

@@ -7,9 +7,11 @@ use std::time::Duration;
 use clap::Args;
 use pgheadroom_budget::Service;
 use pgheadroom_budget::watch::{PoolerWatch, ServerWatch};
+use pgheadroom_ledger::{Mode, Rules, Unit};
+use pgheadroom_manifests::config::{LimitConfig, LimitMode, LimitUnit, each, value};
 use pgheadroom_observe::{Http, Pages, Scope, Sources};
 use pgheadroom_policy::promql::Selector;
-use pgheadroom_server::{ExternalMetrics, Options, Setup, Tokens};
+use pgheadroom_server::{ExternalMetrics, Options, Setup, StoreOptions, Tokens};
 
 use crate::ConfigFile;
 use crate::input::Input;
@@ -38,6 +40,25 @@ pub(crate) struct Arguments {
     client_ca: Option<PathBuf>,
     #[command(flatten)]
     logs: Logs,
+
+    /// A PostgreSQL that replicas share [default: $PGHEADROOM_STORE, or else memory]
+    #[arg(long, value_name = "URL", help_heading = "Admission")]
+    store: Option<String>,
+    /// The schema of its tables
+    #[arg(long, value_name = "NAME", default_value = "pgheadroom", help_heading = "Admission")]
+    store_schema: String,
+    /// For how long it keeps the history
+    #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "24h", help_heading = "Admission")]
+    retention: Duration,
+    /// Without a store: the file that keeps the limits, and who may hold them
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = ".pgheadroom",
+        conflicts_with = "store",
+        help_heading = "Admission"
+    )]
+    state: PathBuf,
 
     /// Report decisions, and tell every HPA to hold
     #[arg(long, help_heading = "Autoscaling")]
@@ -71,6 +92,7 @@ pub(crate) fn run(arguments: Arguments, config: ConfigFile) -> Result<Outcome, F
         return Err(Failure::usage("serve reads its files again on a reload, so it cannot take standard input"));
     }
     arguments.logs.start();
+    sources::allow_many_sockets();
     let given = arguments.clone();
     let options = Options {
         listen: given.listen,
@@ -85,6 +107,13 @@ pub(crate) fn run(arguments: Arguments, config: ConfigFile) -> Result<Outcome, F
             listen,
             aggregator: given.aggregator_ca.map(|path| (path, given.aggregator_name)),
         }),
+        store: match given.store.or(variable("PGHEADROOM_STORE")) {
+            Some(url) => {
+                StoreOptions::Postgres { target: Box::new(sources::target(&url)?), schema: given.store_schema }
+            }
+            None => StoreOptions::Memory(given.state),
+        },
+        retention: given.retention,
         kubernetes: given.kubernetes,
         shadow: given.shadow,
         interval: given.interval,
@@ -142,5 +171,17 @@ fn setup(arguments: &Arguments, config: &ConfigFile) -> Result<Setup, Failure> {
         poolers: fleet.poolers.iter().map(|it| pooler(&it.watch)).collect::<Result<_, _>>()?,
         services: fleet.services.iter().map(service).collect::<Result<_, _>>()?,
         fleet,
+        limits: each(&config.limits).iter().map(|(name, limit)| (name.clone(), rules(&limit.value))).collect(),
     })
+}
+
+fn rules(config: &LimitConfig) -> Rules {
+    let default = Rules::default();
+    Rules {
+        max: value(&config.max).copied(),
+        mode: if value(&config.mode) == Some(&LimitMode::Quotas) { Mode::Quotas } else { Mode::Leases },
+        unit: if value(&config.unit) == Some(&LimitUnit::Connections) { Unit::Connections } else { Unit::Transactions },
+        max_waiting: value(&config.max_waiting).copied().unwrap_or(default.max_waiting),
+        max_ttl_s: value(&config.max_ttl).map_or(default.max_ttl_s, |time| time.0),
+    }
 }

@@ -3,6 +3,7 @@
 //! Internal to pgheadroom; its interface may change in any release.
 
 mod cluster;
+mod control;
 mod direct;
 mod http;
 mod metrics;
@@ -13,6 +14,7 @@ mod watch;
 use std::time::Duration;
 
 pub use crate::cluster::{Autoscaler, Cluster};
+pub use crate::control::Control;
 pub use crate::direct::postgres::live_slots;
 pub use crate::http::{Endpoint, Http, crypto_provider};
 pub use crate::pages::{Pages, SavedPage};

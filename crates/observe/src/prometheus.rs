@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::http::{Endpoint, Http, fetch};
 use crate::metrics::exposition::underscored;
 use crate::metrics::series::{Labels, Series, Target};
-use crate::metrics::{Metrics, POOLER_NAMES, SERVER_NAMES, is_recognised, pod_names, worst_workload};
+use crate::metrics::{LIMIT_NAMES, Metrics, POOLER_NAMES, SERVER_NAMES, is_recognised, pod_names, worst_workload};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_MIB: usize = 128;
@@ -159,7 +159,7 @@ impl Prometheus {
 
     async fn collect(&self, scope: &Scope, when: When) -> Result<Metrics, String> {
         let (mut pods, server, pooler) = tokio::try_join!(
-            self.targets(scope.pods.as_ref(), pod_names().chain(["up"]).collect(), when),
+            self.targets(scope.pods.as_ref(), pod_names().chain(LIMIT_NAMES).chain(["up"]).collect(), when),
             self.targets(scope.server.as_ref(), SERVER_NAMES.to_vec(), when),
             self.targets(scope.pooler.as_ref(), POOLER_NAMES.to_vec(), when),
         )?;

@@ -21,6 +21,8 @@ pub enum ErrorKind {
     BacklogFull,
     /// The pool is closed.
     Closed,
+    /// The pool's fleet-wide limit gave no permit.
+    Limit,
 }
 
 /// Why there is no connection. It never holds a password.
@@ -52,7 +54,11 @@ pub(crate) struct Refusal {
 
 impl Error {
     pub(crate) fn config(message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Config, detail: Arc::new(Detail::Text { message: message.into(), code: None }) }
+        Self::text(ErrorKind::Config, message.into())
+    }
+
+    pub(crate) fn text(kind: ErrorKind, message: String) -> Self {
+        Self { kind, detail: Arc::new(Detail::Text { message, code: None }) }
     }
 
     pub(crate) fn connect(message: String, code: Option<SqlState>) -> Self {

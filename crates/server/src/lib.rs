@@ -2,6 +2,7 @@
 //!
 //! Internal to pgheadroom. Its routes, metrics and protocols are stable; this crate's interface may change.
 
+mod admission;
 mod exposition;
 mod http;
 mod run;
@@ -11,6 +12,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub use crate::admission::StoreOptions;
 pub use crate::http::auth::Tokens;
 pub use crate::run::run;
 pub use crate::scaler::Setup;
@@ -23,6 +25,9 @@ pub struct Options {
     /// Clients with a certificate from this authority may read.
     pub client_ca: Option<PathBuf>,
     pub external_metrics: Option<ExternalMetrics>,
+    pub store: StoreOptions,
+    /// For how long PostgreSQL keeps the history.
+    pub retention: Duration,
     pub kubernetes: bool,
     pub shadow: bool,
     /// Between two decisions.

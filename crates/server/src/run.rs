@@ -10,6 +10,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::admission::Admission;
+use crate::admission::store::Store;
 use crate::http::auth::Access;
 use crate::http::tls::{Clients, Tls};
 use crate::http::{self, State, listener};
@@ -38,9 +40,12 @@ pub async fn run(
         true => Some(Cluster::open().await.map_err(|why| format!("--kubernetes: {why}"))?),
         false => None,
     };
+    let admission = Admission::open(&options.store, options.retention).await?;
+    declare(&admission, &setup).await?;
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let state = Arc::new(State {
         board: Arc::new(Board::new(options.shadow, options.interval)),
+        admission: admission.clone(),
         stop: stop.clone(),
         reload_failed: false.into(),
     });
@@ -51,7 +56,7 @@ pub async fn run(
     }
     let clients = options.client_ca.clone().map_or(Clients::Any, Clients::Optional);
     let tls = options.tls.clone().map(|files| Tls::new(files, clients)).transpose()?;
-    let mut scalers = scaler::start(setup, cluster.clone(), &state.board);
+    let mut scalers = scaler::start(setup, cluster.clone(), &state.board, &admission);
     listener::start(options.listen, tls, http::router(state.clone(), access), &stop, &tasks).await?;
 
     let mut seen = loaded.clone();
@@ -71,11 +76,15 @@ pub async fn run(
         loaded = content().await;
         let load = load.clone();
         let setup = tokio::task::spawn_blocking(move || load()).await.map_err(|error| error.to_string()).flatten();
+        let setup = match setup {
+            Ok(setup) => declare(&admission, &setup).await.map(|()| setup),
+            failed => failed,
+        };
         state.reload_failed.store(setup.is_err(), std::sync::atomic::Ordering::Relaxed);
         match setup {
             Ok(setup) => {
                 scalers.shutdown().await;
-                scalers = scaler::start(setup, cluster.clone(), &state.board);
+                scalers = scaler::start(setup, cluster.clone(), &state.board, &admission);
                 tracing::info!("reloaded the configuration");
             }
             Err(why) => tracing::error!(why, "kept the old configuration"),
@@ -86,6 +95,24 @@ pub async fn run(
     tasks.close();
     let _ = tokio::time::timeout(DRAIN, tasks.wait()).await;
     Ok(())
+}
+
+async fn declare(admission: &Arc<Admission>, setup: &Setup) -> Result<(), String> {
+    for (server, sources) in setup.fleet.servers.iter().zip(&setup.servers) {
+        let (admission, name, target) = (admission.clone(), server.name.clone(), sources.postgres.clone());
+        tokio::spawn(async move {
+            if let (Store::Postgres(store), Some(target)) = (admission.store(), target)
+                && store.is_on(&target.fallback_application_name(pgheadroom_policy::sessions::MONITOR)).await
+                    == Some(true)
+            {
+                tracing::warn!(
+                    server = name,
+                    "the store is on a server that it protects: when that is overloaded, admission slows too"
+                );
+            }
+        });
+    }
+    admission.declare(&setup.limits).await
 }
 
 async fn aggregated(

@@ -2,6 +2,8 @@
 //!
 //! Internal to pgheadroom. The protocols in `proto/` are stable; this crate's interface may change in any release.
 
+pub mod admission;
+
 pub mod keda {
     tonic::include_proto!("externalscaler");
 }

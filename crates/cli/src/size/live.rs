@@ -8,7 +8,7 @@ use pgheadroom_observe::{Scope, Sources};
 use pgheadroom_policy::promql::Selector;
 use pgheadroom_policy::readings::PoolTotal;
 
-use super::Arguments;
+use super::pool::Arguments;
 use crate::outcome::{Failure, Status};
 
 /// Metrics know borrows, not turns. Taking each for a turn this long keeps the rate and puts no bound on the pool.

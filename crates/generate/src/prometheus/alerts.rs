@@ -7,8 +7,10 @@ use serde_json::{Value, json};
 use super::Names;
 use crate::Subject;
 
-/// Each alert's name, severity and summary. Its runbook is under its name.
-const ALERTS: [(&str, &str, &str); 6] = [
+/// Its name, severity and summary. Its runbook is under its name.
+type Alert = (&'static str, &'static str, &'static str);
+
+const ALERTS: [Alert; 6] = [
     ("PgheadroomPoolsWaiting", "warning", "Callers of {{ $labels.service_id }} wait for connections."),
     ("PgheadroomPoolTimeouts", "critical", "Callers of {{ $labels.service_id }} time out or are refused a connection."),
     ("PgheadroomSlotsNearlyFull", "critical", "{{ $labels.server }} has nearly no connection slots left."),
@@ -48,10 +50,50 @@ pub(super) fn rules(subjects: &[&Subject], names: &Names, runbooks: &str) -> Vec
         (mostly(service("scale_out_blocked")), "3m"),
         (format!("{} or ({} unless on () {served})", mostly(service("blind")), mostly(server("blind"))), "3m"),
     ];
-    let runbooks = runbooks.replace("{{", r#"{{ "{{" }}"#);
-    let rule = |((name, severity, summary), (expression, time)): (&(&str, &str, &str), (String, &str))| {
-        let annotations = json!({ "summary": summary, "runbook_url": format!("{runbooks}#{}", name.to_lowercase()) });
-        json!({ "alert": name, "expr": expression, "for": time, "labels": { "severity": severity }, "annotations": annotations })
-    };
-    ALERTS.iter().zip(conditions).map(rule).collect()
+    ALERTS
+        .into_iter()
+        .zip(conditions)
+        .map(|(alert, (expression, time))| rule(alert, &expression, time, runbooks))
+        .collect()
+}
+
+/// For every limit of `serve`, so they name none.
+pub(super) fn of_admission(runbooks: &str) -> Vec<Value> {
+    let rate = |name: &str| format!("sum by (limit) (rate(pgheadroom_{name}[2m]))");
+    let alerts = [
+        (
+            (
+                "PgheadroomLimitDenying",
+                "warning",
+                "Callers of the limit {{ $labels.limit }} time out, or find its line full.",
+            ),
+            format!(
+                "{} > 0 or {} > 0",
+                rate(r#"admissions_total{outcome=~"timed_out|line_full"}"#),
+                rate("holder_denials_total")
+            ),
+        ),
+        (
+            ("PgheadroomLimitQueueing", "warning", "Callers wait long for the limit {{ $labels.limit }}."),
+            format!("{} / {} > 0.25", rate("admission_wait_seconds_sum"), rate("admission_wait_seconds_count")),
+        ),
+        (
+            ("PgheadroomCoordinationFailing", "critical", "The limit {{ $labels.limit }} cannot be coordinated."),
+            format!(
+                "{} > 0 or max by (limit) (pgheadroom_limit_learning) == 1 or min by (limit) (pgheadroom_holder_connected) == 0",
+                rate("coordination_failures_total")
+            ),
+        ),
+        (
+            ("PgheadroomHistoryDropping", "info", "The history of the limit {{ $labels.limit }} is incomplete."),
+            format!("{} > 0 or {} > 0", rate("history_dropped_total"), rate("holder_history_dropped_total")),
+        ),
+    ];
+    alerts.into_iter().map(|(alert, expression)| rule(alert, &expression, "3m", runbooks)).collect()
+}
+
+fn rule((name, severity, summary): Alert, expression: &str, time: &str, runbooks: &str) -> Value {
+    let runbook = format!("{}#{}", runbooks.replace("{{", r#"{{ "{{" }}"#), name.to_lowercase());
+    let annotations = json!({ "summary": summary, "runbook_url": runbook });
+    json!({ "alert": name, "expr": expression, "for": time, "labels": { "severity": severity }, "annotations": annotations })
 }

@@ -74,6 +74,7 @@ pub fn prometheus(subjects: &[Subject], runbooks: &str, operator: bool) -> Resul
     header.push(
         "A service's pods are chosen by `namespace` and `pod`, unless it has `labels` in pgheadroom.yaml.".to_owned(),
     );
+    groups.push(json!({ "name": "pgheadroom admission", "rules": alerts::of_admission(runbooks) }));
     let rules = json!({ "groups": groups });
     if !operator {
         return yaml(&header, &[rules]);

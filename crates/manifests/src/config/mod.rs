@@ -13,7 +13,7 @@ pub use self::overrides::{Overrides, Set};
 pub use self::section::{Given, Named};
 use self::section::{Setting, section, unknown_key};
 pub use self::values::{
-    Cores, Fraction, Kind, Labels, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Text,
+    Cores, Fraction, Kind, Labels, LimitMode, LimitUnit, PoolSize, PoolSizes, Positive, Replicas, Seconds, Text,
 };
 use crate::error::{Error, Result};
 use crate::files;
@@ -118,6 +118,8 @@ section! {
         metrics_path: Text,
         /// `serve` reports its decisions, and tells the HPA to hold.
         shadow: bool,
+        /// The fleet-wide limit that closes its gate when full. Default: one that has its name or its server's.
+        limit: Text,
     }
 }
 
@@ -172,12 +174,16 @@ section! {
 
 section! {
     pub struct LimitConfig {
-        /// The most permits held at once.
+        /// The most permits held at once. Default: unlimited.
         max: u32,
         /// How permits are granted. Default: `leases`.
         mode: LimitMode,
         /// What a permit stands for. Default: `transactions`.
         unit: LimitUnit,
+        /// The longest that its line may be. Default: 10000.
+        max_waiting: u32,
+        /// The longest `ttl` of a permit over HTTP, and the pause after a failover of the store. Default: 60s.
+        max_ttl: Seconds,
     }
 }
 

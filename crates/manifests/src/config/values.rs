@@ -50,6 +50,10 @@ impl Cores {
 #[derive(Clone, Copy, Debug)]
 pub struct Kind(pub &'static str);
 
+/// A time, in whole seconds.
+#[derive(Clone, Copy, Debug)]
+pub struct Seconds(pub u32);
+
 /// Any text that holds no secret.
 #[derive(Clone, Debug)]
 pub struct Text(pub String);
@@ -111,6 +115,7 @@ scalar!(u16, "a port, from 1 to 65535", { "type": "integer", "minimum": 1, "maxi
 scalar!(Kind, "`Deployment`, `StatefulSet` or `Rollout`", { "enum": ["Deployment", "StatefulSet", "Rollout"] }, |text| {
     ["Deployment", "StatefulSet", "Rollout"].into_iter().find(|kind| *kind == text).map(Self)
 });
+scalar!(Seconds, "a time, such as 30s", { "type": "string" }, |text| humantime::parse_duration(text).ok()?.as_secs().try_into().ok().map(Self));
 scalar!(Text, "text", { "type": "string" }, |text| (!text.is_empty()).then(|| Self(text.to_owned())));
 scalar!(Cores, "cores above 0, such as 2 or 500m", { "type": ["number", "string"] }, Cores::parse);
 scalar!(Sensitive, "text", { "type": "string" }, |text| Some(Self(text.to_owned())));

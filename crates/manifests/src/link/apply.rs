@@ -298,6 +298,7 @@ pub(super) fn watch(workload: &Workload) -> ServiceWatch {
         kind: value(&config.kind).map(|kind| kind.0.to_owned()).or(workload.kind.clone()),
         metrics_port: value(&config.metrics_port).copied(),
         metrics_path: value(&config.metrics_path).map(|path| path.0.clone()),
+        limit: value(&config.limit).map(|name| name.0.clone()),
         shadow: value(&config.shadow) == Some(&true),
     }
 }

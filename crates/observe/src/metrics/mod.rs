@@ -2,6 +2,7 @@
 
 mod exporter;
 pub(crate) mod exposition;
+mod limits;
 mod pods;
 mod pooler;
 pub(crate) mod series;
@@ -12,6 +13,7 @@ use std::sync::LazyLock;
 use pgheadroom_policy::readings::Readings;
 
 pub(crate) use self::exporter::NAMES as SERVER_NAMES;
+pub(crate) use self::limits::NAMES as LIMIT_NAMES;
 pub(crate) use self::pods::{names as pod_names, worst_workload};
 pub(crate) use self::pooler::{NAMES as POOLER_NAMES, merge as merge_poolers};
 use self::series::{Series, Target};
@@ -36,13 +38,15 @@ impl Metrics {
         let mut gaps = Vec::new();
         let server = exporter::server(&self.targets, self.server_is_chosen, &mut gaps);
         let pooler = pooler::pooler(&self.targets, &mut gaps);
-        Readings { server, pooler, pods: pods::pods(self), limits: Vec::new(), gaps }
+        Readings { server, pooler, pods: pods::pods(self), limits: limits::limits(&self.targets, &mut gaps), gaps }
     }
 }
 
 pub(crate) fn is_wanted(name: &str) -> bool {
     static NAMES: LazyLock<(Vec<&str>, HashSet<&str>)> = LazyLock::new(|| {
-        let all = || pod_names().chain(SERVER_NAMES.iter().copied()).chain(POOLER_NAMES.iter().copied());
+        let all = || {
+            pod_names().chain(limits::names()).chain(SERVER_NAMES.iter().copied()).chain(POOLER_NAMES.iter().copied())
+        };
         (all().filter_map(|name| name.strip_prefix(".*")).collect(), all().collect())
     });
     NAMES.1.contains(name) || NAMES.0.iter().any(|end| name.ends_with(end))
@@ -50,5 +54,8 @@ pub(crate) fn is_wanted(name: &str) -> bool {
 
 /// Whether it says anything about a pool, a pooler or a server.
 pub(crate) fn is_recognised(target: &Target) -> bool {
-    !pods::pools(target).is_empty() || exporter::is_exporter(target) || pooler::is_pooler(target)
+    !pods::pools(target).is_empty()
+        || exporter::is_exporter(target)
+        || pooler::is_pooler(target)
+        || limits::has_limits(target)
 }

@@ -45,6 +45,8 @@ pub(super) struct Settings {
     pub(super) pooler: Pooler,
     /// PostgreSQL's own timeouts, by name, in milliseconds.
     pub(super) timeouts: Vec<(&'static str, u128)>,
+    #[cfg(feature = "limit")]
+    pub(super) limit: Option<pgheadroom_client::Limit>,
 }
 
 impl Settings {
@@ -87,6 +89,8 @@ impl Builder {
             statement_cache: 256,
             pooler: Pooler::None,
             timeouts: Vec::new(),
+            #[cfg(feature = "limit")]
+            limit: None,
         })
     }
 
@@ -117,6 +121,13 @@ impl Builder {
     /// What stands between the pool and PostgreSQL. Default: nothing.
     pub fn pooler(mut self, pooler: Pooler) -> Self {
         self.0.pooler = pooler;
+        self
+    }
+
+    /// Each borrow also takes a permit of this fleet-wide limit, within the same `acquire_timeout`.
+    #[cfg(feature = "limit")]
+    pub fn limit(mut self, limit: pgheadroom_client::Limit) -> Self {
+        self.0.limit = Some(limit);
         self
     }
 

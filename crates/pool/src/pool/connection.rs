@@ -18,7 +18,7 @@ use super::slot::Slot;
 /// behind an unread `RowStream` too, and rolls back any transaction. Other session state, such as a `SET`, stays.
 pub struct Connection {
     /// Absent only while it is dropped.
-    slot: Option<Box<Slot>>,
+    pub(super) slot: Option<Box<Slot>>,
     loan: usize,
     shared: Arc<Shared>,
     pub(super) span: Option<Span>,

@@ -7,6 +7,8 @@ mod builder;
 mod cache;
 mod connection;
 mod keeper;
+#[cfg(feature = "limit")]
+mod limit;
 mod shared;
 mod slot;
 mod state;
@@ -108,9 +110,14 @@ impl Pool {
         }
     }
 
-    /// The same figures in Prometheus' text format. For several pools on one page, see [`Snapshot::exposition`].
+    /// The same figures, and those of any limit, in Prometheus' text format. For several pools on one page, see [`Snapshot::exposition`].
     pub fn metrics(&self) -> String {
-        Snapshot::exposition(&[self.snapshot()])
+        let page = Snapshot::exposition(&[self.snapshot()]);
+        #[cfg(feature = "limit")]
+        if let Some(limit) = &self.shared().settings.limit {
+            return page + &pgheadroom_client::Snapshot::exposition(&[limit.snapshot()]);
+        }
+        page
     }
 
     /// Turns away all who wait or come later, and waits until every connection has returned and closed.

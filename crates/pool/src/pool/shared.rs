@@ -47,6 +47,8 @@ impl Shared {
         let pool = &*self.settings.name;
         // Without this, a task whose borrows are always served at once would never let others run.
         tokio::task::coop::consume_budget().await;
+        #[cfg(feature = "limit")]
+        let asked = self.settings.limit.as_ref().map(|_| Instant::now());
         let mut connection = match self.ask(Borrower { site, task: tokio::task::try_id() }) {
             Answer::Lent(connection) => connection,
             Answer::Refused(error) => return Err(error),
@@ -55,6 +57,10 @@ impl Shared {
                 place.wait().instrument(span).await?
             }
         };
+        #[cfg(feature = "limit")]
+        if let Some(asked) = asked {
+            self.admit(&mut connection, asked).await?;
+        }
         if tracing::span_enabled!(tracing::Level::DEBUG) {
             connection.span = Some(tracing::debug_span!(
                 "db.client.connection.use",
@@ -154,6 +160,12 @@ impl Shared {
 
     /// Gives a clean connection to the oldest waiter, or makes it idle.
     pub(super) fn offer(self: &Arc<Self>, mut state: MutexGuard<State>, slot: Box<Slot>, now: Instant) {
+        #[cfg(feature = "limit")]
+        let slot = {
+            let mut slot = slot;
+            slot.permit = None;
+            slot
+        };
         if state.live > state.size {
             return self.retire(state, slot);
         }

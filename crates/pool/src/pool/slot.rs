@@ -58,6 +58,8 @@ pub(super) struct Slot {
     pub(super) used: Instant,
     /// When it was last returned or tested.
     pub(super) trusted: Instant,
+    #[cfg(feature = "limit")]
+    pub(super) permit: Option<pgheadroom_client::Permit>,
     seat: Seat,
 }
 
@@ -78,7 +80,16 @@ impl Slot {
         // Without named statements the server cannot tell us that a cached one's columns have changed.
         let statements = StatementCache::new(if unnamed_statements { 0 } else { settings.statement_cache });
         let (now, lifetime) = (Instant::now(), settings.max_lifetime.mul_f64(1.0 - fastrand::f64() / 10.0));
-        Ok(Box::new(Self { session, statements, expires: now + lifetime, used: now, trusted: now, seat }))
+        Ok(Box::new(Self {
+            session,
+            statements,
+            expires: now + lifetime,
+            used: now,
+            trusted: now,
+            #[cfg(feature = "limit")]
+            permit: None,
+            seat,
+        }))
     }
 
     pub(super) fn is_clean(&self) -> bool {
@@ -115,9 +126,9 @@ impl Slot {
     }
 
     pub(super) async fn close(self: Box<Self>, patience: Duration) {
-        let Self { session, seat, .. } = *self;
-        session.close(patience).await;
-        drop(seat);
+        // The rest, its seat and any permit among it, is given up only afterwards.
+        self.session.close(patience).await;
+        drop(self.seat);
     }
 }
 

@@ -102,14 +102,15 @@ pub(crate) async fn identify(State(access): State<Access>, mut request: Request,
     next.run(request).await
 }
 
-pub(crate) fn needs(needed: Role, router: Router) -> Router {
+pub(crate) fn needs(needed: &'static [Role], router: Router) -> Router {
     router.route_layer(from_fn(move |request: Request, next: Next| async move {
         match request.extensions().get::<Role>() {
-            Some(role) if role.covers(needed) => next.run(request).await,
-            Some(_) => {
-                Refusal(StatusCode::FORBIDDEN, format!("this needs the {} token", format!("{needed:?}").to_lowercase()))
-                    .into_response()
-            }
+            Some(role) if needed.iter().any(|needed| role.covers(*needed)) => next.run(request).await,
+            Some(_) => Refusal(
+                StatusCode::FORBIDDEN,
+                format!("this needs the {} token", format!("{:?}", needed[0]).to_lowercase()),
+            )
+            .into_response(),
             None => {
                 let why =
                     "this needs a token. Without tokens, it answers only as localhost or by its address".to_owned();

@@ -16,11 +16,15 @@ use axum::{Json, Router};
 use tokio_util::sync::CancellationToken;
 
 use self::auth::{Access, Role, needs};
+use crate::admission::{self, Admission};
 use crate::exposition::{Exposition, flag};
 use crate::scaler::{self, Board};
 
+const MOST_BODY_BYTES: usize = 16 << 10;
+
 pub(crate) struct State {
     pub(crate) board: Arc<Board>,
+    pub(crate) admission: Arc<Admission>,
     pub(crate) stop: CancellationToken,
     pub(crate) reload_failed: AtomicBool,
 }
@@ -43,9 +47,14 @@ pub(crate) fn router(state: Arc<State>, access: Access) -> Router {
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .with_state(state.clone())
-        .merge(needs(Role::Reader, reading))
+        .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], include_str!("../../openapi.json"))))
+        .merge(needs(&[Role::Reader], reading))
+        .merge(admission::api::router(state.admission.clone()))
+        .merge(admission::permits::router(state.admission.clone()))
+        .merge(admission::grpc::router(state.admission.clone(), state.stop.clone()))
         .merge(scaler::keda::router(state.board.clone(), access.clone(), state.stop.clone()))
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "there is no such route".to_owned()))
+        .layer(axum::extract::DefaultBodyLimit::max(MOST_BODY_BYTES))
         .layer(axum::middleware::from_fn_with_state(access, auth::identify))
 }
 
@@ -66,5 +75,7 @@ async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
         [(vec![], flag(state.reload_failed.load(Relaxed)))],
     );
     scaler::api::expose(&state.board, &mut page);
+    admission::metrics::expose(&state.admission, &mut page);
+    page.process();
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
 }

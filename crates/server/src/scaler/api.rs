@@ -12,7 +12,7 @@ use pgheadroom_policy::scaling::{Decision, Gate};
 use serde_json::json;
 
 use super::board::{Board, Entry};
-use crate::exposition::{Exposition, flag};
+use crate::exposition::{Exposition, Family, flag};
 use crate::http::Refusal;
 
 pub(crate) fn router(board: Arc<Board>) -> Router {
@@ -26,9 +26,6 @@ async fn one(State(board): State<Arc<Board>>, Path(name): Path<String>) -> Resul
         .map(Json)
         .ok_or_else(|| Refusal(StatusCode::NOT_FOUND, "no one service has that name; try namespace/name".to_owned()))
 }
-
-/// A metric's name, its help, and how to read it.
-type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
 pub(crate) fn expose(board: &Board, page: &mut Exposition) {
     let entries = board.all();

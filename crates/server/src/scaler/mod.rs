@@ -12,17 +12,21 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use pgheadroom_budget::report::Report;
-use pgheadroom_budget::{Fleet, Phase};
+use pgheadroom_budget::{Fleet, Phase, Service};
 use pgheadroom_observe::{Cluster, Sources, Watch};
+use pgheadroom_policy::readings::{Gap, Limit, Readings};
 use pgheadroom_policy::scaling::{Applicant, decide};
 use pgheadroom_policy::{Capacity, ServicePlan};
 use tokio::task::JoinSet;
 
 pub(crate) use self::board::Board;
 use self::service::Watched;
+use crate::admission::Admission;
 
 /// Readings cover this many intervals.
 const WINDOW: u32 = 3;
+
+const STALE_LIMIT: Duration = Duration::from_secs(10);
 
 /// The fleet, and where to read each of its servers, poolers and services, in the fleet's order.
 #[derive(Default)]
@@ -31,19 +35,26 @@ pub struct Setup {
     pub servers: Vec<Sources>,
     pub poolers: Vec<Sources>,
     pub services: Vec<Sources>,
+    pub limits: Vec<(String, pgheadroom_ledger::Rules)>,
 }
 
 /// One server and all that is on it. Its services are decided together.
 struct Group {
     fleet: Arc<Fleet>,
+    admission: Arc<Admission>,
     index: Option<usize>,
     server: Watch,
     poolers: BTreeMap<usize, Watch>,
     services: Vec<Watched>,
 }
 
-pub(crate) fn start(setup: Setup, cluster: Option<Cluster>, board: &Arc<Board>) -> JoinSet<()> {
-    let Setup { fleet, mut servers, mut poolers, services } = setup;
+pub(crate) fn start(
+    setup: Setup,
+    cluster: Option<Cluster>,
+    board: &Arc<Board>,
+    admission: &Arc<Admission>,
+) -> JoinSet<()> {
+    let Setup { fleet, mut servers, mut poolers, services, .. } = setup;
     let (report, fleet): (Report, _) = (pgheadroom_budget::check(&fleet, Phase::Rollout), Arc::new(fleet));
     let watch = |sources: Option<&mut Sources>| {
         Watch::new(sources.map(std::mem::take).unwrap_or_default(), board.interval * WINDOW)
@@ -55,6 +66,7 @@ pub(crate) fn start(setup: Setup, cluster: Option<Cluster>, board: &Arc<Board>) 
         let plan = ServicePlan::of(&fleet, &report, index);
         let group = groups.entry(plan.server).or_insert_with(|| Group {
             fleet: fleet.clone(),
+            admission: admission.clone(),
             index: plan.server,
             server: watch(plan.server.and_then(|server| servers.get_mut(server))),
             poolers: BTreeMap::new(),
@@ -92,6 +104,37 @@ impl Group {
         }
     }
 
+    /// The limit that the service names, or else one that has its name or its server's.
+    fn add_limit(&self, service: &Service, readings: &mut Readings) {
+        let by_name = || {
+            [&service.name]
+                .into_iter()
+                .chain(self.index.map(|index| &self.fleet.servers[index].name))
+                .find_map(|name| self.admission.known(name))
+        };
+        let limit = service
+            .watch
+            .limit
+            .as_ref()
+            .map_or_else(by_name, |name| self.admission.known(name))
+            .map(|limit| limit.summary());
+        match limit {
+            Some(it) if it.as_of.is_some_and(|time| time.elapsed() < STALE_LIMIT) => {
+                readings.limits.retain(|other| other.name != it.name);
+                readings.limits.push(Limit {
+                    name: it.name,
+                    max: it.rules.max.map(u64::from),
+                    in_use: it.mean_in_use,
+                    waiting: it.mean_waiting,
+                });
+            }
+            None if service.watch.limit.is_none() => {}
+            _ => readings
+                .gaps
+                .push(Gap::new("Its fleet-wide limit cannot be read.", "Check the service's `limit`, and the store.")),
+        }
+    }
+
     async fn cycle(&mut self, capacity: Capacity, interval: Duration, board: &Board) {
         let (server, poolers, mut services) = tokio::join!(
             self.server.read(interval, interval),
@@ -103,6 +146,7 @@ impl Group {
         for (service, (readings, _)) in self.services.iter().zip(&mut services) {
             let pooler =
                 poolers.iter().find(|(index, _)| Some(*index) == service.plan.pooler).map(|(_, readings)| readings);
+            self.add_limit(&service.service, readings);
             for other in std::iter::once(&server).chain(pooler) {
                 readings.server = other.server.clone().or(readings.server.take());
                 readings.pooler = other.pooler.clone().or(readings.pooler.take());

@@ -15,7 +15,7 @@ use super::board::Entry;
 const AUTOSCALERS_EVERY: u32 = 5;
 
 pub(super) struct Watched {
-    service: Service,
+    pub(super) service: Service,
     pub(super) plan: ServicePlan,
     watch: Watch,
     prometheus: Option<Prometheus>,

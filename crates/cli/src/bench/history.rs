@@ -1,0 +1,105 @@
+//! The history's way into the store, beside plain inserts and a bare COPY into the same table.
+
+use std::pin::pin;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::future::try_join_all;
+use pgheadroom_pool::tokio_postgres::binary_copy::BinaryCopyInWriter;
+use pgheadroom_pool::tokio_postgres::types::{ToSql, Type};
+use pgheadroom_wire::admission::admission_client::AdmissionClient;
+use pgheadroom_wire::admission::{Batch, Entry};
+
+use super::Measured;
+use super::callers::median;
+use super::rig::{Rig, failed};
+
+const ROUNDS: u32 = 3;
+const HOLDERS: usize = 4;
+const BATCH: usize = 8192;
+const INSERTED_AT_ONCE: usize = 200;
+
+/// It also bounds what the benchmark adds to the store.
+const LONGEST_TURN: Duration = Duration::from_millis(700);
+
+/// Rows each second, and how many.
+async fn rate(length: Duration, mut write: impl AsyncFnMut() -> Result<usize, String>) -> Result<(f64, usize), String> {
+    let (start, mut rows) = (Instant::now(), 0);
+    while start.elapsed() < length {
+        rows += write().await?;
+    }
+    Ok((rows as f64 / start.elapsed().as_secs_f64(), rows))
+}
+
+pub(super) async fn history(rig: &Rig) -> Result<Measured, String> {
+    let (plane, session, table) =
+        (rig.serve(1, "leases").await?, rig.session().await?, format!("{}.history", rig.schema));
+    let (now, turn) = (SystemTime::now(), (rig.duration / ROUNDS / 3).min(LONGEST_TURN));
+    let row: [&(dyn ToSql + Sync); 7] = [&now, &120_i64, &20_000_i64, &"compared", &"holder", &"label", &"admitted"];
+    let places: Vec<String> = (0..INSERTED_AT_ONCE)
+        .map(|at| format!("({})", (1..=7).map(|n| format!("${}", at * 7 + n)).collect::<Vec<_>>().join(", ")))
+        .collect();
+    let insert = session.prepare(&format!("INSERT INTO {table} VALUES {}", places.join(", "))).await.map_err(failed)?;
+    let (values, copy) = (row.repeat(INSERTED_AT_ONCE), format!("COPY {table} FROM STDIN (FORMAT binary)"));
+    let copy = async || {
+        let types = [Type::TIMESTAMPTZ, Type::INT8, Type::INT8, Type::TEXT, Type::TEXT, Type::TEXT, Type::TEXT];
+        let mut writer = pin!(BinaryCopyInWriter::new(session.copy_in(&copy).await?, &types));
+        for _ in 0..BATCH * HOLDERS {
+            writer.as_mut().write(&row).await?;
+        }
+        writer.finish().await
+    };
+
+    let channel =
+        tonic::transport::Endpoint::from_shared(plane.url.clone()).map_err(|error| error.to_string())?.connect_lazy();
+    let at = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
+    let entries = vec![Entry { at, wait: 120, hold: 20_000, label: 0, outcome: 0 }; BATCH];
+    let batch = Batch {
+        id: Vec::new(),
+        limit: plane.limit.clone(),
+        holder: "holder".to_owned(),
+        labels: vec!["label".to_owned()],
+        entries,
+        dropped: 0,
+    };
+    let record = async |id: u128| {
+        let mut stub = AdmissionClient::new(channel.clone());
+        stub.record(Batch { id: id.to_be_bytes().into(), ..batch.clone() })
+            .await
+            .map(|_| BATCH)
+            .map_err(|status| status.message().to_owned())
+    };
+
+    let (mut rounds, mut sent) = (Vec::new(), record(0).await?);
+    // Sent again, it must not be stored again.
+    record(0).await?;
+    for _ in 0..ROUNDS {
+        let (inserts, _) =
+            rate(turn, async || session.execute(&insert, &values).await.map(|rows| rows as usize).map_err(failed))
+                .await?;
+        let (copies, _) = rate(turn, async || copy().await.map(|rows| rows as usize).map_err(failed)).await?;
+        let start = Instant::now();
+        let ours = try_join_all((0..HOLDERS).map(|_| rate(turn, async || record(fastrand::u128(1..)).await))).await?;
+        let rows: usize = ours.iter().map(|(_, rows)| rows).sum();
+        rounds.push([rows as f64 / start.elapsed().as_secs_f64(), inserts, copies]);
+        sent += rows;
+    }
+    let stored: i64 = session
+        .query_one(&format!("SELECT count(*) FROM {table} WHERE limit_name = $1"), &[&plane.limit])
+        .await
+        .map_err(failed)?
+        .get(0);
+    let of = |figure: fn(&[f64; 3]) -> f64| median(rounds.iter().map(figure).collect());
+    let result = Measured {
+        name: "history",
+        mode: "history",
+        admissions_per_s: of(|it| it[0]),
+        violations: stored.abs_diff(sent as i64),
+        ..Measured::default()
+    };
+    let result = result.figure("inserted_per_s", of(|it| it[1])).figure("copied_per_s", of(|it| it[2]));
+    Ok(result.at_least("rate ÷ that of inserts of 200", Some(of(|it| it[0] / it[1])), 3.0).at_most(
+        "or a bare COPY's rate ÷ ours",
+        Some(of(|it| it[2] / it[0])),
+        1.2,
+    ))
+}

@@ -1,0 +1,160 @@
+//! A `serve` and a schema of the benchmark's own.
+
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use pgheadroom_client::{Client, Limit};
+use pgheadroom_observe::{Control, Endpoint, Http};
+use pgheadroom_pool::{Session, Target};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+
+use super::Arguments;
+
+/// Longer than a lost permit's account takes to be closed would hide that it was lost.
+const SETTLING: Duration = Duration::from_secs(8);
+
+pub(super) struct Rig {
+    store: Option<(String, Target)>,
+    pub(super) schema: String,
+    pub(super) duration: Duration,
+    overgrant: u32,
+    folder: tempfile::TempDir,
+}
+
+/// One `serve`, with one limit.
+pub(super) struct Plane {
+    _child: Child,
+    control: Control,
+    pub(super) url: String,
+    pub(super) limit: String,
+}
+
+pub(super) fn failed(error: pgheadroom_pool::tokio_postgres::Error) -> String {
+    format!("the store: {}", error.as_db_error().map_or(error.to_string(), |refusal| refusal.message().to_owned()))
+}
+
+impl Rig {
+    pub(super) fn new(arguments: &Arguments, target: Option<Target>) -> Result<Self, String> {
+        Ok(Self {
+            store: arguments.store.clone().zip(target),
+            schema: format!("pgheadroom_bench_{:08x}", fastrand::u32(..)),
+            duration: arguments.duration,
+            overgrant: arguments.overgrant.into(),
+            folder: tempfile::tempdir().map_err(|error| error.to_string())?,
+        })
+    }
+
+    pub(super) fn has_store(&self) -> bool {
+        self.store.is_some()
+    }
+
+    pub(super) async fn session(&self) -> Result<Session, String> {
+        self.store.as_ref().ok_or("there is no store")?.1.connect().await.map_err(|error| error.to_string())
+    }
+
+    pub(super) async fn clean_up(&self) -> Result<(), String> {
+        match self.has_store() {
+            true => self
+                .session()
+                .await?
+                .batch_execute(&format!("DROP SCHEMA IF EXISTS {} CASCADE", self.schema))
+                .await
+                .map_err(failed),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) async fn serve(&self, max: u32, mode: &str) -> Result<Plane, String> {
+        let limit = format!("{:08x}", fastrand::u32(..));
+        let mut command = Command::new(std::env::current_exe().map_err(|error| error.to_string())?);
+        command.args(["serve", "--listen", "127.0.0.1:0", "--log-format", "json", "--store-schema", &self.schema]);
+        std::env::vars_os()
+            .filter(|(name, _)| name.to_string_lossy().starts_with("PGHEADROOM_"))
+            .for_each(|(name, _)| _ = command.env_remove(name));
+        // It keeps this process's folder, since a URL may name files in it, but reads no configuration from there.
+        let empty = self.folder.path().join("empty.yaml");
+        std::fs::write(&empty, "").map_err(|error| error.to_string())?;
+        command.arg("--config").arg(empty).arg("--state").arg(self.folder.path().join(&limit));
+        command
+            .envs(self.store.iter().map(|(url, _)| ("PGHEADROOM_STORE", url)))
+            .stdin(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        let mut child = command.spawn().map_err(|error| format!("`serve` cannot be started: {error}"))?;
+        let (mut log, mut last) =
+            (BufReader::new(child.stderr.take().ok_or("`serve` has no log")?).lines(), String::new());
+        let url = loop {
+            last = log.next_line().await.ok().flatten().ok_or(last.trim_start_matches("error: "))?;
+            if let Some(url) =
+                serde_json::from_str::<Value>(&last).ok().and_then(|line| Some(line["url"].as_str()?.to_owned()))
+            {
+                break url;
+            }
+        };
+        tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
+        let plane = Plane {
+            _child: child,
+            control: Control { http: Http::new(None)?, endpoint: Endpoint::parse(&url)?, token: None },
+            url,
+            limit,
+        };
+        plane.call("PUT", Some(&json!({ "max": max + self.overgrant, "mode": mode }))).await?;
+        Ok(plane)
+    }
+}
+
+impl Plane {
+    async fn call(&self, method: &str, body: Option<&Value>) -> Result<Value, String> {
+        match self.control.call(method, &["v1", "limits", &self.limit], &[], body).await? {
+            (200, text) => serde_json::from_str(&text).map_err(|error| error.to_string()),
+            (_, text) => Err(text),
+        }
+    }
+
+    /// Each has its own connection, and has been admitted once.
+    pub(super) async fn holders(&self, count: usize, history: bool) -> Result<Vec<(Client, Limit)>, String> {
+        let holder = async |number| {
+            let client = Client::builder([&self.url])
+                .name(format!("holder-{number}"))
+                .history(history)
+                .max_wait(Duration::from_secs(30))
+                .build()?;
+            let limit = client.limit(&self.limit);
+            drop(limit.acquire().await?);
+            Ok::<_, pgheadroom_client::Error>((client, limit))
+        };
+        let mut holders = Vec::new();
+        for start in (0..count).step_by(100) {
+            holders.extend(
+                futures_util::future::try_join_all((start..count.min(start + 100)).map(holder))
+                    .await
+                    .map_err(|error| error.to_string())?,
+            );
+        }
+        Ok(holders)
+    }
+
+    /// Permits that are still counted though every caller has ended. Then the holders close.
+    pub(super) async fn leaked(&self, holders: Vec<(Client, Limit)>) -> Result<u64, String> {
+        let start = Instant::now();
+        loop {
+            let in_use = self.call("GET", None).await?["in_use"].as_u64().ok_or("`serve` gave no count")?;
+            if in_use == 0 || start.elapsed() > SETTLING {
+                futures_util::future::join_all(holders.iter().map(|(client, _)| client.close())).await;
+                return Ok(in_use);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// Its commits for the limit, its seconds of CPU, and its bytes of memory.
+    pub(super) async fn usage(&self) -> Result<[f64; 3], String> {
+        let (_, page) = self.control.call("GET", &["metrics"], &[], None).await?;
+        let value =
+            |name: &str| page.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok()).unwrap_or(f64::NAN);
+        let commits = format!("pgheadroom_limit_commits_total{{limit=\"{}\"}}", self.limit);
+        Ok([&commits, "process_cpu_seconds_total", "process_resident_memory_bytes"].map(value))
+    }
+}

@@ -1,0 +1,59 @@
+//! The way to a running `serve`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use pgheadroom_observe::{Control, Http};
+use serde_json::Value;
+
+use crate::outcome::{Failure, Status};
+use crate::sources::{block_on, endpoint, variable};
+
+#[derive(Args)]
+pub(crate) struct ControlFlags {
+    /// `serve`. Its token comes from $PGHEADROOM_TOKEN
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7432", global = true)]
+    control: String,
+    /// The certificates to trust for it [default: the system's]
+    #[arg(long, value_name = "FILE", global = true)]
+    control_ca: Option<PathBuf>,
+}
+
+impl ControlFlags {
+    pub(crate) fn call(
+        &self,
+        method: &str,
+        path: &[&str],
+        query: &[(&str, String)],
+        body: Option<&Value>,
+    ) -> Result<Value, Failure> {
+        let authority = self.control_ca.as_deref().map(pgheadroom_manifests::read_text).transpose()?;
+        let control = Control {
+            http: Http::new(authority.as_deref()).map_err(|why| Failure::Usage(format!("--control-ca: {why}")))?,
+            endpoint: endpoint(&self.control, "--control")?,
+            token: ["PGHEADROOM_TOKEN", "PGHEADROOM_ADMIN_TOKEN", "PGHEADROOM_READER_TOKEN"]
+                .into_iter()
+                .find_map(variable),
+        };
+        let (status, text) = block_on(control.call(method, path, query, body))?
+            .map_err(|why| Failure::Ended(Status::CannotTell, why))?;
+        let answer: Value =
+            serde_json::from_str(&text).map_err(|_| Failure::Usage(format!("{} is not `serve`", control.endpoint)))?;
+        let why = text_of(&answer["error"]);
+        match status {
+            200..300 => Ok(answer),
+            401 | 403 => Err(Failure::Usage(format!("{why}. Set PGHEADROOM_TOKEN"))),
+            400..500 => Err(Failure::Usage(why)),
+            _ => Err(Failure::Ended(Status::CannotTell, why)),
+        }
+    }
+}
+
+/// A value of an answer as it stands in a table.
+pub(crate) fn text_of(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => "–".to_owned(),
+        other => other.to_string(),
+    }
+}

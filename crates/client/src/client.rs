@@ -1,0 +1,166 @@
+//! One holder: its settings, and its end.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
+
+use crate::driver::{self, Core};
+use crate::{Error, ErrorKind, Limit, Snapshot};
+
+/// What a holder does while it cannot reach the control plane.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outage {
+    /// Callers wait, and time out. The limit is never passed.
+    #[default]
+    Wait,
+    /// After a second it goes on with its last share, or with as many leases as it held. The fleet may then pass the
+    /// limit by that much.
+    KeepShare,
+}
+
+/// A client's settings, from [`Client::builder`].
+#[derive(Clone)]
+#[must_use]
+pub struct Builder {
+    urls: Vec<String>,
+    pub(crate) token: Option<String>,
+    authority: Option<String>,
+    pub(crate) name: String,
+    pub(crate) max_wait: Duration,
+    pub(crate) outage: Outage,
+    pub(crate) history: bool,
+}
+
+impl Builder {
+    /// The holder token of `serve`.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into());
+        self
+    }
+
+    /// The certificates to trust for `https`, in PEM. Default: the system's.
+    pub fn authority(mut self, pem: impl Into<String>) -> Self {
+        self.authority = Some(pem.into());
+        self
+    }
+
+    /// What operators and the history call this holder. Default: the host's name, which in Kubernetes is the pod's.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// How long [`Limit::acquire`] waits. Default: 2 s.
+    pub fn max_wait(mut self, time: Duration) -> Self {
+        self.max_wait = time;
+        self
+    }
+
+    /// What to do while the control plane cannot be reached. Default: wait.
+    pub fn outage(mut self, outage: Outage) -> Self {
+        self.outage = outage;
+        self
+    }
+
+    /// Whether each admission is sent to the history. Default: true.
+    pub fn history(mut self, on: bool) -> Self {
+        self.history = on;
+        self
+    }
+
+    /// Starts the client. It connects in the background, and needs a Tokio runtime.
+    pub fn build(self) -> Result<Client, Error> {
+        let config = |why: &str| Error::new(ErrorKind::Config, why);
+        let runtime = tokio::runtime::Handle::try_current()
+            .map_err(|_| config("a client must be built inside a Tokio runtime"))?;
+        let endpoint = |url: &String| {
+            let endpoint = Endpoint::from_shared(url.trim().to_owned()).ok().filter(|_| !url.contains(['@', '?']));
+            match endpoint
+                .as_ref()
+                .and_then(|endpoint| endpoint.uri().scheme_str())
+                .map(str::to_owned)
+                .as_deref()
+                .zip(endpoint)
+            {
+                Some(("http", endpoint)) => Ok(endpoint),
+                Some(("https", endpoint)) => {
+                    let tls = self.authority.as_ref().map_or(ClientTlsConfig::new().with_native_roots(), |pem| {
+                        ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))
+                    });
+                    endpoint
+                        .tls_config(tls)
+                        .map_err(|error| config(&format!("TLS cannot be set up: {}", driver::cause(&error))))
+                }
+                _ => Err(config("a control plane's URL must be http://HOST:PORT or https://HOST:PORT")),
+            }
+        };
+        let endpoints: Vec<Endpoint> = self.urls.iter().map(endpoint).collect::<Result<_, _>>()?;
+        if endpoints.is_empty() {
+            return Err(config("it needs the URL of a control plane"));
+        }
+        let (closing, closed) = (CancellationToken::new(), CancellationToken::new());
+        let core = Arc::new(Core::new(self, closing.clone())?);
+        runtime.spawn(driver::run(core.clone(), endpoints, closed.clone().drop_guard()));
+        Ok(Client(Arc::new(Owner { core, closed, _closes: closing.drop_guard() })))
+    }
+}
+
+/// One holder, with one connection for all its limits. It closes when it, its limits and its permits are all dropped.
+#[derive(Clone)]
+pub struct Client(pub(crate) Arc<Owner>);
+
+pub(crate) struct Owner {
+    pub(crate) core: Arc<Core>,
+    closed: CancellationToken,
+    _closes: DropGuard,
+}
+
+impl Client {
+    /// A client of these replicas of `serve`. It uses one at a time, and moves on when that fails.
+    pub fn builder(urls: impl IntoIterator<Item = impl Into<String>>) -> Builder {
+        Builder {
+            urls: urls.into_iter().map(Into::into).collect(),
+            token: None,
+            authority: None,
+            name: whoami::hostname().unwrap_or_default(),
+            max_wait: Duration::from_secs(2),
+            outage: Outage::default(),
+            history: true,
+        }
+    }
+
+    /// The limit of this name. Ask for it early: under quotas that fetches a share.
+    pub fn limit(&self, name: &str) -> Limit {
+        Limit::new(self.clone(), self.0.core.limit(name), 0)
+    }
+
+    /// The figures of all its limits, in Prometheus' text format.
+    pub fn metrics(&self) -> String {
+        Snapshot::exposition(
+            &self.0.core.limits().iter().map(|limit| Snapshot::of(limit, &self.0.core)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Turns away all who wait or come later, sends the rest of the history, and gives back its shares, which would
+    /// otherwise stay counted for 11 s. It takes at most 3 s.
+    pub async fn close(&self) {
+        self.0.core.closing.cancel();
+        self.0.closed.cancelled().await;
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.0.core.settings).finish()
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("name", &self.name).field("outage", &self.outage).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,206 @@
+//! Taking and releasing permits: the paths that every admission takes.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pgheadroom_ledger::Time;
+use pgheadroom_wire::admission::Outcome;
+use tokio::sync::oneshot;
+
+use crate::driver::Core;
+use crate::state::{Shared, State};
+use crate::{Client, Error, ErrorKind, Snapshot};
+
+/// One fleet-wide limit. Clones share it.
+#[derive(Clone)]
+pub struct Limit(Arc<Handle>);
+
+struct Handle {
+    client: Client,
+    shared: Arc<Shared>,
+    label: u32,
+}
+
+/// One unit of a limit, which is released when it is dropped.
+#[must_use = "it is released at once unless it is kept"]
+pub struct Permit {
+    limit: Limit,
+    term: u64,
+    asked: Time,
+    admitted: Time,
+}
+
+/// A place in line, which is given up when dropped.
+struct Place<'a> {
+    limit: &'a Limit,
+    asked: Time,
+    /// Absent once its verdict is taken.
+    ticket: Option<u64>,
+    verdict: oneshot::Receiver<Result<u64, Error>>,
+}
+
+impl Limit {
+    pub(crate) fn new(client: Client, shared: Arc<Shared>, label: u32) -> Self {
+        Self(Arc::new(Handle { client, shared, label }))
+    }
+
+    fn core(&self) -> &Core {
+        &self.0.client.0.core
+    }
+
+    /// The same limit, whose admissions have this label in the history, such as a route or a job's kind. Never give
+    /// it a query's text. Labels are cut to 128 bytes, and beyond 1,000 on one limit they are empty.
+    #[must_use]
+    pub fn labelled(&self, label: &str) -> Self {
+        let label = self.0.shared.state.lock().history.label(label);
+        Self::new(self.0.client.clone(), self.0.shared.clone(), label)
+    }
+
+    /// Waits for a permit, for up to the client's `max_wait`. Callers are served in the order in which they came.
+    pub fn acquire(&self) -> impl Future<Output = Result<Permit, Error>> + Send + '_ {
+        self.acquire_within(self.core().settings.max_wait)
+    }
+
+    /// Like [`acquire`](Self::acquire), with a wait of its own. A lease takes a round trip even when the limit is free.
+    pub async fn acquire_within(&self, wait: Duration) -> Result<Permit, Error> {
+        // Without this, a task that is always admitted at once would never let others run.
+        tokio::task::coop::consume_budget().await;
+        let asked = self.core().now();
+        let mut place = {
+            let mut state = self.0.shared.state.lock();
+            if state.holder.try_admit(asked) {
+                let term = state.holder.term(asked);
+                return Ok(Permit { limit: self.clone(), term, asked, admitted: asked });
+            }
+            if state.closed {
+                return Err(Error::new(ErrorKind::Closed, "the client is closed"));
+            }
+            let (waiter, verdict) = oneshot::channel();
+            Place { limit: self, asked, ticket: Some(state.holder.join(waiter)), verdict }
+        };
+        self.core().bell.wake();
+        let Ok(Ok(verdict)) = tokio::time::timeout(wait, &mut place.verdict).await else {
+            place.leave(Outcome::TimedOut);
+            return Err(self.timeout(wait));
+        };
+        place.ticket = None;
+        let now = self.core().now();
+        if verdict.as_ref().is_err_and(|error| error.kind() == ErrorKind::LineFull) {
+            self.count(&mut self.0.shared.state.lock(), Outcome::LineFull, asked, now, now);
+        }
+        verdict.map(|term| Permit { limit: self.clone(), term, asked, admitted: now })
+    }
+
+    /// A permit from this holder's share, if that has room. It never waits, so under leases there is none.
+    pub fn try_acquire(&self) -> Option<Permit> {
+        let (now, mut state) = (self.core().now(), self.0.shared.state.lock());
+        state.holder.try_admit(now).then(|| Permit {
+            limit: self.clone(),
+            term: state.holder.term(now),
+            asked: now,
+            admitted: now,
+        })
+    }
+
+    /// This holder's figures at this instant.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::of(&self.0.shared, self.core())
+    }
+
+    #[cold]
+    fn timeout(&self, wait: Duration) -> Error {
+        let Snapshot { limit, max, in_use, waiting, connected, .. } = self.snapshot();
+        let start = format!("limit {limit:?} had no permit after {wait:.1?} (max_wait)");
+        match (self.0.shared.state.lock().refusal.clone(), max) {
+            (Some(refusal), _) => refusal,
+            (_, Some(max)) if connected => Error::new(
+                ErrorKind::Timeout,
+                format!("{start}: max {max}; this holder has {in_use} in use and {waiting} waiting"),
+            ),
+            _ => Error::new(ErrorKind::Unreachable, format!("{start}: {}", self.core().failure())),
+        }
+    }
+
+    fn count(&self, state: &mut State, outcome: Outcome, asked: Time, admitted: Time, ended: Time) {
+        let waited = admitted.saturating_sub(asked);
+        state.outcomes[outcome as usize] += 1;
+        state.waited += waited;
+        if self.core().settings.history
+            && state.history.push(outcome, self.0.label, asked, waited, ended.saturating_sub(admitted))
+        {
+            self.core().history_bell.notify_one();
+        }
+    }
+
+    fn release(&self, state: &mut State, now: Time) {
+        state.holder.release();
+        state.admit(now);
+        if state.holder.has_news() {
+            self.core().bell.wake();
+        }
+    }
+}
+
+impl Place<'_> {
+    fn leave(&mut self, outcome: Outcome) {
+        let Some(ticket) = self.ticket.take() else { return };
+        let (now, mut state) = (self.limit.core().now(), self.limit.0.shared.state.lock());
+        // Verdicts are sent under the lock, so one that is not in line has its own.
+        if state.holder.leave(ticket).is_none() && matches!(self.verdict.try_recv(), Ok(Ok(_))) {
+            self.limit.release(&mut state, now);
+        }
+        self.limit.count(&mut state, outcome, self.asked, now, now);
+        self.limit.core().bell.wake();
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.leave(Outcome::Cancelled);
+    }
+}
+
+impl Permit {
+    /// False once this holder has been out of touch for 10 s, after which the permit may be given to another.
+    pub fn is_valid(&self) -> bool {
+        self.limit.0.shared.state.lock().holder.term(self.limit.core().now()) == self.term
+    }
+
+    /// Ends when the permit stops being valid. Race long work against it.
+    pub async fn expired(&self) {
+        while self.is_valid() {
+            let expiry = self.limit.0.shared.state.lock().holder.expiry();
+            tokio::time::sleep(
+                expiry.map_or(pgheadroom_ledger::TTL, |expiry| expiry.saturating_sub(self.limit.core().now())),
+            )
+            .await;
+        }
+    }
+
+    /// How long it was waited for.
+    pub fn waited(&self) -> Duration {
+        self.admitted.saturating_sub(self.asked)
+    }
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        let (now, mut state) = (self.limit.core().now(), self.limit.0.shared.state.lock());
+        let outcome = if state.holder.term(now) == self.term { Outcome::Admitted } else { Outcome::Expired };
+        self.limit.count(&mut state, outcome, self.asked, self.admitted, now);
+        self.limit.release(&mut state, now);
+    }
+}
+
+impl fmt::Debug for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Limit").field(&self.0.shared.name).finish()
+    }
+}
+
+impl fmt::Debug for Permit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Permit").field(&self.limit.0.shared.name).finish()
+    }
+}

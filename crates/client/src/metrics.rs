@@ -1,0 +1,99 @@
+//! What a holder has counted, and the same in Prometheus' text format.
+
+use std::fmt::Write;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use pgheadroom_wire::admission::Outcome;
+
+use crate::driver::Core;
+use crate::state::Shared;
+
+/// One limit in one holder, at one instant.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The limit's name.
+    pub limit: String,
+    /// The whole fleet's, as last heard. `None` if there is none, or nothing has been heard.
+    pub max: Option<u32>,
+    /// What this holder may admit without asking.
+    pub share: u32,
+    /// Permits that it holds.
+    pub in_use: u32,
+    /// Its callers in line.
+    pub waiting: usize,
+    /// The control plane answers.
+    pub connected: bool,
+    /// Permits that have been released.
+    pub admissions: u64,
+    /// Those of them whose work outlived them.
+    pub expired: u64,
+    /// Callers who timed out, or found the line full.
+    pub denials: u64,
+    /// The waits of all callers together.
+    pub waited: Duration,
+    /// Connections to the control plane that failed or ended.
+    pub connection_failures: u64,
+    /// Admissions that the history has not yet stored.
+    pub history_queued: usize,
+    /// Admissions that it never will.
+    pub history_dropped: u64,
+}
+
+/// A metric's name, its help text, and how to read it.
+type Family = (&'static str, &'static str, fn(&Snapshot) -> Option<f64>);
+
+impl Snapshot {
+    pub(crate) fn of(shared: &Shared, core: &Core) -> Self {
+        let (has_stub, state) = (core.stub.lock().is_some(), shared.state.lock());
+        let [admitted, timed_out, line_full, expired] =
+            [Outcome::Admitted, Outcome::TimedOut, Outcome::LineFull, Outcome::Expired]
+                .map(|outcome| state.outcomes[outcome as usize]);
+        Self {
+            limit: shared.name.clone(),
+            max: state.holder.max(),
+            share: state.holder.share(),
+            in_use: state.holder.held(),
+            waiting: state.holder.waiting(),
+            connected: has_stub && !state.holder.is_cut_off(core.now()),
+            admissions: admitted + expired,
+            expired,
+            denials: timed_out + line_full,
+            waited: state.waited,
+            connection_failures: core.failures.load(Relaxed),
+            history_queued: state.history.len(),
+            history_dropped: state.history.dropped,
+        }
+    }
+
+    /// Prometheus' text format, for all the limits that one `/metrics` page shows.
+    pub fn exposition(limits: &[Self]) -> String {
+        let families: [Family; 12] = [
+            ("limit_max", "The limit, over the whole fleet.", |it| it.max.map(f64::from)),
+            ("share", "What this holder may admit without asking.", |it| it.max.map(|_| it.share.into())),
+            ("in_use", "Permits that it holds.", |it| Some(it.in_use.into())),
+            ("waiting", "Its callers in line.", |it| Some(it.waiting as f64)),
+            ("connected", "The control plane answers.", |it| Some(u8::from(it.connected).into())),
+            ("admissions_total", "Permits that have been released.", |it| Some(it.admissions as f64)),
+            ("expired_total", "Permits whose work outlived them.", |it| Some(it.expired as f64)),
+            ("denials_total", "Callers who timed out, or found the line full.", |it| Some(it.denials as f64)),
+            ("wait_seconds_total", "The waits of all callers together.", |it| Some(it.waited.as_secs_f64())),
+            ("connection_failures_total", "Connections to the control plane that failed.", |it| {
+                Some(it.connection_failures as f64)
+            }),
+            ("history_queued", "Admissions that are not yet stored.", |it| Some(it.history_queued as f64)),
+            ("history_dropped_total", "Admissions that never will be.", |it| Some(it.history_dropped as f64)),
+        ];
+        let mut page = String::new();
+        for (name, help, read) in families {
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            let _ = writeln!(page, "# HELP pgheadroom_holder_{name} {help}\n# TYPE pgheadroom_holder_{name} {kind}");
+            for (limit, value) in limits.iter().filter_map(|it| Some((&it.limit, read(it)?))) {
+                let limit = limit.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+                let _ = writeln!(page, "pgheadroom_holder_{name}{{limit=\"{limit}\"}} {value}");
+            }
+        }
+        page
+    }
+}

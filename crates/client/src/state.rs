@@ -1,0 +1,56 @@
+//! One limit's state, under one lock that is never held across I/O.
+
+use parking_lot::Mutex;
+use pgheadroom_ledger::{Holder, Reply, Time, Verdict};
+use pgheadroom_wire::admission::Outcome;
+use tokio::sync::oneshot;
+
+use crate::history::Queue;
+use crate::{Error, ErrorKind};
+
+/// A waiter is told the term of its permit, or why it gets none.
+pub(crate) type Waiter = oneshot::Sender<Result<u64, Error>>;
+
+pub(crate) struct Shared {
+    pub(crate) name: String,
+    pub(crate) state: Mutex<State>,
+}
+
+pub(crate) struct State {
+    pub(crate) holder: Holder<Waiter>,
+    pub(crate) history: Queue,
+    /// By `Outcome`.
+    pub(crate) outcomes: [u64; Outcome::ALL.len()],
+    pub(crate) waited: Time,
+    /// Why the control plane last gave it nothing, until it next does.
+    pub(crate) refusal: Option<Error>,
+    pub(crate) closed: bool,
+}
+
+impl State {
+    /// Hands what the share has room for to waiters. A waiter that has just left finds its verdict, and releases.
+    pub(crate) fn admit(&mut self, now: Time) {
+        while let Some(waiter) = self.holder.admit_next(now) {
+            let _ = waiter.send(Ok(self.holder.term(now)));
+        }
+    }
+
+    pub(crate) fn receive(&mut self, name: &str, reply: &Reply, now: Time) {
+        let term = self.holder.term(now);
+        self.refusal = None;
+        self.holder.receive(reply, now, |waiter, verdict| {
+            let _ = waiter.send(match verdict {
+                Verdict::Admitted => Ok(term),
+                Verdict::LineFull => Err(Error::new(
+                    ErrorKind::LineFull,
+                    format!("limit {name:?} refused at once, with its line full (max_waiting)"),
+                )),
+            });
+        });
+    }
+
+    pub(crate) fn refuse(&mut self, error: Error) {
+        self.holder.drain().for_each(|waiter| drop(waiter.send(Err(error.clone()))));
+        self.refusal = Some(error);
+    }
+}

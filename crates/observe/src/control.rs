@@ -1,0 +1,44 @@
+//! `serve`'s HTTP API, for the commands that ask it.
+
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::http::{Endpoint, Http, fetch};
+
+const TIMEOUT: Duration = Duration::from_secs(40);
+const MOST_MIB: usize = 64;
+
+#[derive(Clone)]
+pub struct Control {
+    pub http: Http,
+    pub endpoint: Endpoint,
+    pub token: Option<String>,
+}
+
+impl Control {
+    /// Gives the answer's status and text. Each part of `path` stays one part.
+    pub async fn call(
+        &self,
+        method: &str,
+        path: &[&str],
+        query: &[(&str, String)],
+        body: Option<&Value>,
+    ) -> Result<(u16, String), String> {
+        let mut url = self.endpoint.0.clone();
+        url.path_segments_mut().map_err(|()| "its URL has no path")?.pop_if_empty().extend(path);
+        query.iter().for_each(|(key, value)| _ = url.query_pairs_mut().append_pair(key, value));
+        let mut request = self
+            .http
+            .0
+            .request(method.parse().map_err(|_| "no such method")?, url)
+            .body(body.map(Value::to_string).unwrap_or_default());
+        if let Some(token) = &self.token {
+            request = request.bearer_auth(token);
+        }
+        let (status, text) = fetch(request, TIMEOUT, MOST_MIB)
+            .await
+            .map_err(|why| format!("`serve` at {} cannot be reached: {why}", self.endpoint))?;
+        Ok((status.as_u16(), text))
+    }
+}

@@ -1,0 +1,57 @@
+//! Our fleet-wide limits, as their holders or `serve` show them.
+
+use std::collections::BTreeMap;
+
+use pgheadroom_policy::readings::{Gap, Limit};
+
+use super::series::{Series, Target};
+
+/// In use, waiting and the maximum.
+const OF_HOLDERS: [&str; 3] = ["pgheadroom_holder_in_use", "pgheadroom_holder_waiting", "pgheadroom_holder_limit_max"];
+const OF_SERVE: [&str; 3] = ["pgheadroom_limit_in_use", "pgheadroom_limit_waiting", "pgheadroom_limit_max"];
+const CONNECTED: &str = "pgheadroom_holder_connected";
+
+/// Not `serve`'s: in Prometheus nothing says which of its limits a service is under.
+pub(crate) const NAMES: [&str; 4] = [OF_HOLDERS[0], OF_HOLDERS[1], OF_HOLDERS[2], CONNECTED];
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    NAMES.into_iter().chain(OF_SERVE)
+}
+
+pub(super) fn has_limits(target: &Target) -> bool {
+    target.series.iter().any(|series| [OF_HOLDERS[1], OF_SERVE[1]].contains(&&*series.name))
+}
+
+pub(super) fn limits(targets: &[Target], gaps: &mut Vec<Gap>) -> Vec<Limit> {
+    let once: BTreeMap<_, _> =
+        targets.iter().filter(|target| has_limits(target)).map(|target| (target.place.identity(), target)).collect();
+    let all = |name| once.values().flat_map(move |target| target.named(name));
+    let mut limits = BTreeMap::new();
+    // Holders add up. Each replica of `serve` shows the whole, and knows better.
+    for ([in_use, waiting, max], join) in [(OF_HOLDERS, (|a, b| a + b) as fn(f64, f64) -> f64), (OF_SERVE, f64::max)] {
+        for name in all(waiting).map(|series| series.label("limit")) {
+            let of = |metric| all(metric).filter(|series| series.label("limit") == name);
+            let [in_use, waiting] =
+                [in_use, waiting].map(|metric| of(metric).map(Series::mean).fold(0.0, join).min(1e8));
+            limits.insert(
+                name,
+                Limit {
+                    name: name.to_owned(),
+                    max: of(max).next().map(|max| max.last().min(1e8) as u64),
+                    in_use,
+                    waiting,
+                },
+            );
+        }
+    }
+    for name in all(CONNECTED).filter(|series| series.last() == 0.0).map(|series| series.label("limit")) {
+        // Its callers wait, but not because the limit is full.
+        if limits.remove(name).is_some() {
+            gaps.push(Gap::new(
+                format!("A holder of the limit \"{name}\" cannot reach the control plane."),
+                "Check `serve` and its store.",
+            ));
+        }
+    }
+    limits.into_values().collect()
+}

@@ -1,0 +1,102 @@
+//! `GET /v1/history`: add keys, never change one.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::StatusCode;
+use pgheadroom_wire::admission::Outcome;
+use serde::{Deserialize, Serialize};
+
+use crate::admission::api::{Shared, time};
+use crate::admission::{Failure, wall_clock_us};
+use crate::http::Refusal;
+
+const DEFAULT_SINCE: Duration = Duration::from_secs(3600);
+
+/// Of the callers who were admitted.
+pub(super) const QUANTILES: [f64; 4] = [0.5, 0.95, 0.99, 1.0];
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Filter {
+    pub(crate) limit: Option<String>,
+    pub(crate) holder: Option<String>,
+    pub(crate) label: Option<String>,
+    pub(crate) outcome: Option<String>,
+    #[serde(default, deserialize_with = "time")]
+    pub(crate) since: Option<Duration>,
+    pub(crate) last: Option<u16>,
+}
+
+impl Filter {
+    pub(super) fn earliest_us(&self) -> u64 {
+        wall_clock_us().saturating_sub(self.since.unwrap_or(DEFAULT_SINCE).as_micros().try_into().unwrap_or(u64::MAX))
+    }
+
+    pub(super) fn last(&self) -> usize {
+        self.last.unwrap_or(20).into()
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Report {
+    /// How much the store keeps, in words.
+    pub(crate) keeps: String,
+    pub(crate) count: u64,
+    pub(crate) outcomes: BTreeMap<String, u64>,
+    pub(crate) wait_s: Option<Percentiles>,
+    pub(crate) hold_s: Option<Percentiles>,
+    /// The latest, newest first.
+    pub(crate) admissions: Vec<Row>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Percentiles {
+    pub(crate) p50: f64,
+    pub(crate) p95: f64,
+    pub(crate) p99: f64,
+    pub(crate) max: f64,
+}
+
+impl Percentiles {
+    pub(super) fn of(micros: &[i64]) -> Option<Self> {
+        let [p50, p95, p99, max] = <[i64; 4]>::try_from(micros).ok()?.map(seconds);
+        Some(Self { p50, p95, p99, max })
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Row {
+    pub(super) at: String,
+    pub(super) limit: String,
+    pub(super) holder: String,
+    pub(super) label: String,
+    pub(super) outcome: String,
+    pub(super) wait_s: f64,
+    pub(super) hold_s: f64,
+}
+
+pub(super) fn seconds(micros: i64) -> f64 {
+    micros as f64 / 1e6
+}
+
+pub(super) fn timestamp(micros: i64) -> String {
+    jiff::Timestamp::from_microsecond(micros).map(|time| format!("{time:.3}")).unwrap_or_default()
+}
+
+pub(crate) async fn route(
+    State(admission): Shared,
+    filter: Result<Query<Filter>, QueryRejection>,
+) -> Result<Json<Report>, Refusal> {
+    let Query(filter) = filter.map_err(|why| Refusal(StatusCode::BAD_REQUEST, why.body_text()))?;
+    if filter.outcome.as_ref().is_some_and(|outcome| Outcome::ALL.iter().all(|known| known.name() != outcome)) {
+        return Err(Failure::Invalid("`outcome` must be admitted, timed_out, line_full, cancelled or expired").into());
+    }
+    if let Some(limit) = &filter.limit {
+        admission.find(limit).await?;
+    }
+    Ok(Json(admission.history.query(&filter).await.map_err(Failure::Store)?))
+}

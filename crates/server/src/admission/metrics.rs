@@ -1,0 +1,51 @@
+//! Admission's metrics.
+
+use pgheadroom_wire::admission::Outcome;
+
+use super::Admission;
+use super::history::WAIT_BOUNDS_US;
+use super::status::Summary;
+use crate::exposition::{Exposition, Family, flag};
+
+pub(crate) fn expose(admission: &Admission, page: &mut Exposition) {
+    let limits: Vec<Summary> = admission.all().iter().map(|limit| limit.summary()).collect();
+    let families: [Family<Summary>; 7] = [
+        ("limit_max", "The most permits at once.", |it| it.rules.max.map(f64::from)),
+        ("limit_in_use", "Permits in use; under quotas, as last reported.", |it| Some(it.in_use as f64)),
+        ("limit_granted", "Permits in use, or part of a share.", |it| Some(it.granted as f64)),
+        ("limit_waiting", "Callers in line.", |it| Some(it.waiting as f64)),
+        ("limit_learning", "It grants nothing until it knows what is held.", |it| flag(it.learning)),
+        ("limit_commits_total", "Changes that this replica has saved.", |it| Some(it.commits as f64)),
+        ("coordination_failures_total", "Tries to read or save it that failed.", |it| Some(it.failures as f64)),
+    ];
+    for (name, help, read) in families {
+        page.family(name, help, limits.iter().map(|limit| (vec![("limit", &*limit.name)], read(limit))));
+    }
+    let counts = admission.history.counts();
+    let of = |limit: &Summary| counts.get(&limit.name).cloned().unwrap_or_default();
+    let outcomes = limits.iter().flat_map(|limit| {
+        Outcome::ALL.map(|outcome| {
+            (
+                vec![("limit", &*limit.name), ("outcome", outcome.name())],
+                Some(of(limit).outcomes[outcome as usize] as f64),
+            )
+        })
+    });
+    page.family("admissions_total", "Callers, by what came of them, as the history has them.", outcomes);
+    let waits = limits
+        .iter()
+        .map(|limit| (vec![("limit", &*limit.name)], of(limit).waits.to_vec(), of(limit).waited_us as f64 / 1e6));
+    page.histogram(
+        "admission_wait_seconds",
+        "Their time in line.",
+        &WAIT_BOUNDS_US.map(|bound| bound as f64 / 1e6),
+        waits,
+    );
+    let dropped = limits.iter().map(|limit| (vec![("limit", &*limit.name)], Some(of(limit).dropped as f64)));
+    page.family("history_dropped_total", "Admissions that a holder or this replica had no room to queue.", dropped);
+    page.family(
+        "history_queued",
+        "Batches that wait to be stored.",
+        [(vec![], Some(admission.history.queued() as f64))],
+    );
+}

@@ -1,0 +1,134 @@
+//! The messages of admission, to and from the ledger's own.
+
+use std::ops::Range;
+
+use pgheadroom_ledger::{self as ledger, Unit};
+
+tonic::include_proto!("pgheadroom.v1");
+
+/// The largest message, and the most entries in a batch.
+pub const MOST_BYTES: usize = 1 << 20;
+pub const MOST_ENTRIES: usize = 16_384;
+
+/// No honest counter gets here, and no sum of two overflows.
+const MOST: u64 = 1 << 62;
+
+fn runs(bounds: &[u64]) -> Vec<Range<u64>> {
+    bounds.chunks_exact(2).map(|run| run[0]..run[1]).collect()
+}
+
+fn bounds(runs: impl IntoIterator<Item = Range<u64>>) -> Vec<u64> {
+    runs.into_iter().flat_map(|run| [run.start, run.end]).collect()
+}
+
+impl Report {
+    pub fn new(limit: &str, report: ledger::Report) -> Self {
+        let ledger::Report {
+            epoch,
+            session,
+            number,
+            sent_at,
+            held,
+            received,
+            share,
+            share_version,
+            demand,
+            waiting,
+            unit,
+            floor,
+            leaving,
+        } = report;
+        let (limit, waiting, of_connections) = (limit.to_owned(), bounds(waiting), unit == Unit::Connections);
+        Self {
+            limit,
+            epoch,
+            session,
+            number,
+            sent_at,
+            held,
+            received,
+            share,
+            share_version,
+            demand,
+            waiting,
+            of_connections,
+            floor,
+            leaving,
+        }
+    }
+
+    /// `None` if no holder could have sent it.
+    pub fn read(&self) -> Option<ledger::Report> {
+        let Self {
+            epoch, session, number, sent_at, held, received, share, share_version, demand, floor, leaving, ..
+        } = *self;
+        let is_sound = self.waiting.is_sorted()
+            && [received, share_version].iter().chain(self.waiting.last()).all(|count| *count < MOST);
+        let unit = if self.of_connections { Unit::Connections } else { Unit::Transactions };
+        let waiting = runs(&self.waiting);
+        is_sound.then_some(ledger::Report {
+            epoch,
+            session,
+            number,
+            sent_at,
+            held,
+            received,
+            share,
+            share_version,
+            demand,
+            waiting,
+            unit,
+            floor,
+            leaving,
+        })
+    }
+}
+
+impl From<ledger::Reply> for Reply {
+    fn from(reply: ledger::Reply) -> Self {
+        let ledger::Reply { epoch, session, sent_at, granted, share, share_version, turned_away, max, contended } =
+            reply;
+        Self {
+            epoch,
+            session,
+            sent_at,
+            granted,
+            share,
+            share_version,
+            turned_away: bounds(turned_away),
+            max,
+            contended,
+        }
+    }
+}
+
+impl From<Reply> for ledger::Reply {
+    fn from(reply: Reply) -> Self {
+        let Reply { epoch, session, sent_at, granted, share, share_version, turned_away, max, contended } = reply;
+        Self {
+            epoch,
+            session,
+            sent_at,
+            granted,
+            share,
+            share_version,
+            turned_away: runs(&turned_away).pop(),
+            max,
+            contended,
+        }
+    }
+}
+
+impl Outcome {
+    pub const ALL: [Self; 5] = [Self::Admitted, Self::TimedOut, Self::LineFull, Self::Cancelled, Self::Expired];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Admitted => "admitted",
+            Self::TimedOut => "timed_out",
+            Self::LineFull => "line_full",
+            Self::Cancelled => "cancelled",
+            Self::Expired => "expired",
+        }
+    }
+}
