@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::programs::{command, output, try_output};
 use crate::{Daemon, Folder, free_port};
@@ -56,7 +56,7 @@ impl Postgres {
         );
         server.folder.write("data/postgresql.conf", settings);
         let hba = options.hba.unwrap_or("host all all 127.0.0.1/32 scram-sha-256");
-        server.folder.write("data/pg_hba.conf", format!("local all all trust\n{hba}\n"));
+        server.folder.write("data/pg_hba.conf", format!("local all all trust\nlocal replication all trust\n{hba}\n"));
         for (name, content) in options.files {
             server.folder.write(&format!("data/{name}"), content);
         }
@@ -108,6 +108,50 @@ impl Postgres {
     /// A fast shutdown, which tells clients.
     pub fn stop(&mut self) {
         self.daemon.take().map(|mut daemon| daemon.end(Signal::INT));
+    }
+
+    /// `kill -9` of all its processes.
+    pub fn kill(&mut self) {
+        let Some(mut daemon) = self.daemon.take() else { return };
+        daemon.signal(Signal::STOP);
+        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", daemon.id())).unwrap_or_default();
+        let children: Vec<Pid> =
+            children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect();
+        children.iter().for_each(|child| _ = kill_process(*child, Signal::KILL));
+        daemon.end(Signal::KILL);
+        // One that has ended keeps its entry, without a command line, until it is reaped.
+        let has_ended =
+            |child: &Pid| std::fs::read(format!("/proc/{}/cmdline", child.as_raw_pid())).unwrap_or_default().is_empty();
+        crate::wait_for("its processes have ended", || children.iter().all(has_ended));
+    }
+
+    /// Takes a copy for [`promote_backup`](Self::promote_backup).
+    pub fn back_up(&self) {
+        let mut backup = self.program("pg_basebackup");
+        output(
+            backup
+                .args([
+                    "-D",
+                    "backup",
+                    "-U",
+                    "postgres",
+                    "--checkpoint=fast",
+                    "--no-sync",
+                    "-p",
+                    &self.port.to_string(),
+                    "-h",
+                ])
+                .arg(self.folder.path()),
+        );
+    }
+
+    /// Puts that copy in its place, as a standby that has lagged and is promoted.
+    pub fn promote_backup(&mut self) {
+        let [data, backup] = ["data", "backup"].map(|name| self.folder.path().join(name));
+        std::fs::remove_dir_all(&data).and_then(|()| std::fs::rename(backup, data)).unwrap();
+        self.folder.write("data/standby.signal", "");
+        self.resume();
+        self.sql("SELECT pg_promote()");
     }
 
     /// Starts it, on the same port, and waits until it takes logins.

@@ -91,6 +91,13 @@ fn each_alert_fires_stays_quiet_and_survives_missing_series() {
     let down =
         |pods: std::ops::Range<usize>| pods.map(|at| series(format!("up{{{}}}", pod(at)), "0")).collect::<Input>();
     let locked = r#"state="active",wait_event_type="Lock",backend_type="client backend""#;
+    let limit = |metrics: &[(&str, &str)]| {
+        vec![
+            quiet(),
+            running("5"),
+            metrics.iter().map(|(name, values)| series(format!(r#"pgheadroom_{name}{{limit="a"}}"#), values)).collect(),
+        ]
+    };
     let cases = vec![
         ("healthy", vec![quiet(), running("20"), timeouts("7")], only(&[])),
         (
@@ -119,6 +126,19 @@ fn each_alert_fires_stays_quiet_and_survives_missing_series() {
         ("half the pods are not scraped", vec![quiet(), down(3..6), running("5")], only(&["MonitoringBlind"])),
         ("one pod of many is starting", vec![pods(9, "4", "0"), down(9..10), running("5")], only(&[])),
         ("nothing at all", vec![], only(&["MonitoringBlind"])),
+        (
+            "a limit at ease",
+            limit(&[("holder_denials_total", "4"), ("holder_connected", "1"), ("limit_learning", "0x8 1 0 0")]),
+            only(&[]),
+        ),
+        ("denials", limit(&[("holder_denials_total", "0+1x12")]), only(&["LimitDenying"])),
+        (
+            "long waits",
+            limit(&[("admission_wait_seconds_sum", "0+3x12"), ("admission_wait_seconds_count", "0+9x12")]),
+            only(&["LimitQueueing"]),
+        ),
+        ("the store fails", limit(&[("coordination_failures_total", "0+1x12")]), only(&["CoordinationFailing"])),
+        ("history is dropped", limit(&[("history_dropped_total", "0+1x12")]), only(&["HistoryDropping"])),
     ];
     promtool(&fleet("api", ""), cases);
 }

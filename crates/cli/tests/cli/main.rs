@@ -5,12 +5,14 @@ mod load;
 mod serving;
 mod support;
 
+mod admission;
 mod alerts;
 mod applications;
 mod bad_input;
 mod ci;
 mod compose;
 mod configuration;
+mod crashes;
 mod docs;
 mod doctor;
 mod doctor_metrics;
