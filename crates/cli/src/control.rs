@@ -9,10 +9,12 @@ use serde_json::Value;
 use crate::outcome::{Failure, Status};
 use crate::sources::{block_on, endpoint, variable};
 
+pub(crate) const DEFAULT: &str = "http://127.0.0.1:7432";
+
 #[derive(Args)]
 pub(crate) struct ControlFlags {
     /// `serve`. Its token comes from $PGHEADROOM_TOKEN
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:7432", global = true)]
+    #[arg(long, value_name = "URL", default_value = DEFAULT, global = true)]
     control: String,
     /// The certificates to trust for it [default: the system's]
     #[arg(long, value_name = "FILE", global = true)]

@@ -16,6 +16,7 @@ mod size;
 mod sources;
 mod terminal;
 mod values;
+mod workers;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -59,6 +60,10 @@ enum Command {
     Serve(serve::Arguments),
     /// Will more pods help, or bury the database? Compare three ways to scale
     Simulate(simulate::Arguments),
+    /// Limit the transactions of any client, in front of PostgreSQL or PgBouncer
+    Proxy(workers::proxy::Arguments),
+    /// Keep a PgBouncer within its share of one limit on server connections
+    Agent(workers::agent::Arguments),
     /// List and change the limits of a running `serve`
     Limits(limits::Arguments),
     /// Who was admitted, and how long did they wait?
@@ -98,6 +103,8 @@ fn main() -> ExitCode {
         Command::Generate(arguments) => generate::run(&arguments, &cli.config),
         Command::Serve(arguments) => serve::run(arguments, cli.config),
         Command::Simulate(arguments) => simulate::run(&arguments, &cli.config),
+        Command::Proxy(arguments) => workers::proxy::run(arguments),
+        Command::Agent(arguments) => workers::agent::run(arguments),
         Command::Limits(arguments) => limits::run(&arguments),
         Command::History(arguments) => history::run(&arguments),
         Command::Bench(command) => bench::run(&command),

@@ -131,8 +131,16 @@ pub(crate) fn allow_many_sockets() {
 }
 
 pub(crate) fn block_on<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+    block_on_threads(None, work)
+}
+
+/// The default is one thread for each core.
+pub(crate) fn block_on_threads<T>(threads: Option<usize>, work: impl Future<Output = T>) -> Result<T, Failure> {
+    use tokio::runtime::Builder;
+    let mut builder = if threads == Some(1) { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    threads.map(|threads| builder.worker_threads(threads));
     let runtime =
-        tokio::runtime::Runtime::new().map_err(|error| Failure::Usage(format!("cannot start threads: {error}")))?;
+        builder.enable_all().build().map_err(|error| Failure::Usage(format!("cannot start threads: {error}")))?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not hold up the answer.
     runtime.shutdown_background();

@@ -20,7 +20,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Status};
 
 use crate::history::{self, Queue};
-use crate::state::{Shared, State};
+use crate::state::{Shared, State, Waiter};
 use crate::{Builder, Error, ErrorKind, Outage};
 
 /// How long a replica has to take a connection, and to answer once its silence counts as an outage.
@@ -90,10 +90,11 @@ impl Core {
     }
 
     pub(crate) fn limit(&self, name: &str) -> Arc<Shared> {
-        if let Some(known) = self.limits.read().get(name) {
-            return known.clone();
-        }
-        let holder = Holder::new(self.settings.outage == Outage::KeepShare);
+        let known = self.limits.read().get(name).cloned();
+        known.unwrap_or_else(|| self.limit_held_by(name, Holder::new(self.settings.outage == Outage::KeepShare)))
+    }
+
+    pub(crate) fn limit_held_by(&self, name: &str, holder: Holder<Waiter>) -> Arc<Shared> {
         let (outcomes, closed) = ([0; Outcome::ALL.len()], self.closing.is_cancelled());
         let state = State { holder, history: Queue::default(), outcomes, waited: Time::ZERO, refusal: None, closed };
         let shared = self
@@ -142,8 +143,12 @@ impl Core {
     /// The transport pulls from this, so whatever happens while it is busy goes out as one report.
     fn reports(self: Arc<Self>) -> impl Stream<Item = Reports> {
         let connection = self.failures.load(Relaxed);
-        let hello =
-            Reports { secret: self.random[..24].to_vec(), name: self.settings.name.clone(), reports: Vec::new() };
+        let name = self.settings.name.clone();
+        let secret = match self.settings.is_known_by_name {
+            true => format!("the holder named {name}").into_bytes(),
+            false => self.random[..24].to_vec(),
+        };
+        let hello = Reports { secret, name, reports: Vec::new() };
         stream::iter([hello]).chain(stream::poll_fn(move |cx| {
             if self.failures.load(Relaxed) != connection {
                 return Poll::Ready(None);

@@ -18,6 +18,7 @@
 #![warn(missing_docs)]
 
 mod client;
+mod connections;
 mod driver;
 mod error;
 mod history;
@@ -26,6 +27,8 @@ mod metrics;
 mod state;
 
 pub use crate::client::{Builder, Client, Outage};
+#[doc(hidden)]
+pub use crate::connections::{Connections, Use};
 pub use crate::error::{Error, ErrorKind};
 pub use crate::limit::{Limit, Permit};
 pub use crate::metrics::Snapshot;

@@ -108,6 +108,11 @@ impl Limit {
         Snapshot::of(&self.0.shared, self.core())
     }
 
+    #[doc(hidden)]
+    pub fn verdict(&self) -> Option<Result<(), Error>> {
+        self.0.shared.state.lock().verdict()
+    }
+
     #[cold]
     fn timeout(&self, wait: Duration) -> Error {
         let Snapshot { limit, max, in_use, waiting, connected, .. } = self.snapshot();

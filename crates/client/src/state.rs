@@ -49,6 +49,11 @@ impl State {
         });
     }
 
+    /// Whether the control plane counts this holder. `None` until it has said.
+    pub(crate) fn verdict(&self) -> Option<Result<(), Error>> {
+        self.refusal.clone().map(Err).or((self.holder.max().is_some() || self.holder.share() > 0).then_some(Ok(())))
+    }
+
     pub(crate) fn refuse(&mut self, error: Error) {
         self.holder.drain().for_each(|waiter| drop(waiter.send(Err(error.clone()))));
         self.refusal = Some(error);

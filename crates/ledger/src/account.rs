@@ -25,6 +25,8 @@ pub struct Account {
     pub share: u32,
     /// It has not reported in this epoch, so it may hold anything.
     pub unheard: bool,
+    /// A holder of connections that has left or fallen silent. What it has stays counted, and it is given no more.
+    pub absent: bool,
     pub loan: Option<Loan>,
     pub(crate) session: u64,
     pub(crate) number: u64,
@@ -122,6 +124,7 @@ impl Account {
         }
         (self.number, self.sent_at, self.held, self.demand, self.floor) =
             (report.number, report.sent_at, report.held, report.demand, report.floor);
+        self.absent = report.leaving;
         self.received = report.received.clamp(self.received, self.granted);
         if report.share_version == self.share_version {
             self.believed = self.share;

@@ -68,8 +68,8 @@ impl<W> Holder<W> {
     }
 
     /// A holder of connections. Its sessions start at `session`, which must be above those of any predecessor.
-    pub fn of_connections(floor: u32, session: u64) -> Self {
-        Self { state: Report { unit: Unit::Connections, floor, session, ..Report::default() }, ..Self::new(false) }
+    pub fn of_connections(session: u64) -> Self {
+        Self { state: Report { unit: Unit::Connections, session, ..Report::default() }, ..Self::new(false) }
     }
 
     fn new_session(&mut self) {
@@ -142,10 +142,10 @@ impl<W> Holder<W> {
         Some(waiter)
     }
 
-    /// For a holder of connections: how many may be open, and how many are wanted.
-    pub fn set_use(&mut self, held: u32, demand: u32) {
-        self.has_news |= held != self.state.held || demand > self.state.demand;
-        (self.state.held, self.peaks.0) = (held, self.peaks.0.max(demand));
+    /// For a holder of connections: how many may be open, how many its floor allows, and how many are wanted.
+    pub fn set_use(&mut self, held: u32, floor: u32, demand: u32) {
+        self.has_news |= (held, floor) != (self.state.held, self.state.floor) || demand > self.state.demand;
+        (self.state.held, self.state.floor, self.peaks.0) = (held, floor, self.peaks.0.max(demand));
     }
 
     pub fn receive(&mut self, reply: &Reply, now: Time, mut tell: impl FnMut(W, Verdict)) {
@@ -243,7 +243,8 @@ impl<W> Holder<W> {
 
     /// Gives up its share and trusts no earlier reply. Once it holds nothing, its reports close its account.
     pub fn retire(&mut self) {
-        (self.state.share, self.kept, self.state.leaving) = (0, 0, self.state.held == 0);
+        (self.state.share, self.kept, self.state.leaving) =
+            (0, 0, self.state.held == 0 || self.state.unit == Unit::Connections);
         self.new_session();
     }
 

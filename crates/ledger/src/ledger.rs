@@ -199,17 +199,18 @@ impl Ledger {
     ) -> Result<Option<Reply>, Refusal> {
         let (rules, known) = (&self.head.rules, self.accounts.get(&id));
         let floors = self.totals.floors - known.map_or(0, |known| known.floor.into()) + u64::from(report.floor);
+        let closes = report.leaving && report.held == 0;
         match (known, rules.max) {
             _ if report.unit != rules.unit => return Err(Refusal::Unit(rules.unit)),
             (None, _) if self.totals.holders >= MOST_HOLDERS as u64 => return Err(Refusal::Holders(MOST_HOLDERS)),
-            (_, Some(max)) if floors > max.into() && !report.leaving => return Err(Refusal::Floors { floors, max }),
+            (_, Some(max)) if floors > max.into() && !closes => return Err(Refusal::Floors { floors, max }),
             _ if report.epoch != self.head.epoch => {
                 return Ok(Some(Reply { epoch: self.head.epoch, session: report.session, ..Reply::default() }));
             }
             (Some(known), _) if (report.session, report.number) <= (known.session, known.number) => return Ok(None),
             _ => {}
         }
-        if report.leaving {
+        if closes {
             self.close(id, false);
             return Ok(Some(Reply {
                 epoch: self.head.epoch,
@@ -220,8 +221,13 @@ impl Ledger {
         }
         let others_waiting = self.totals.waiting - known.map_or(0, Account::waiting);
         let room = (u64::from(rules.max_waiting) + self.free()).saturating_sub(others_waiting);
-        self.unbalanced |= known.is_none_or(|known| known.session != report.session || known.unheard);
-        let (place, may_grant) = (self.next_place(), !self.is_learning());
+        self.unbalanced |= known.is_none_or(|known| {
+            known.session != report.session || known.unheard || known.absent || known.floor != report.floor
+        });
+        // A holder of connections takes a share as the sign that the limit has room for its floor.
+        let has_room =
+            rules.unit == Unit::Transactions || rules.max.is_some_and(|max| self.totals.counted <= max.into());
+        let (place, may_grant) = (self.next_place(), has_room && !self.is_learning());
         self.edit(id, |account| {
             account.take(report);
             account.renew(now);
@@ -318,8 +324,15 @@ impl Ledger {
             let silent =
                 self.accounts.iter().filter(|(_, account)| account.silent_for(now) >= reclaim_after(account.ttl()));
             silent.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.close(id, true));
+        } else {
+            let silent = self.accounts.iter().filter(|(_, account)| !account.absent && account.silent_for(now) >= TTL);
+            for id in silent.map(|(id, _)| *id).collect::<Vec<_>>() {
+                self.edit(id, |account| account.absent = true);
+                self.unbalanced = true;
+            }
         }
-        let is_short = self.totals.waiting > 0 || self.accounts.values().any(|account| account.demand > account.target);
+        let is_short = self.totals.waiting > 0
+            || self.accounts.values().any(|account| account.demand > account.target && !account.absent);
         self.contended = is_short && self.mode() == Mode::Quotas;
         if self.unbalanced || self.contended {
             self.balance();

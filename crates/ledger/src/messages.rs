@@ -28,7 +28,7 @@ pub struct Report {
     pub unit: Unit,
     /// What it may use whatever its share.
     pub floor: u32,
-    /// It holds nothing, and will take nothing more.
+    /// It will take nothing more. Only a holder of connections says so while it holds any.
     pub leaving: bool,
 }
 

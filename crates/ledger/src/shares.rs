@@ -23,19 +23,21 @@ pub(crate) fn targets(rules: &Rules, holders: &[&Account], loans: u64) -> Vec<u3
     if mode(rules, holders.len() as u64) == Mode::Leases {
         return vec![0; holders.len()];
     }
-    let floors = || holders.iter().map(|holder| u64::from(holder.floor));
+    // What an absent holder has cannot move, so it is a floor with no demand above it.
+    let floor = |holder: &Account| if holder.absent { holder.counted() } else { holder.floor.into() };
+    let floors = || holders.iter().map(|holder| floor(holder));
     let reserve = match rules.unit {
         Unit::Transactions => (max * RESERVE_PERCENT).div_ceil(100),
         // A new holder has its floor before it can ask for it.
-        Unit::Connections => floors().max().unwrap_or(0),
+        Unit::Connections => holders.iter().map(|holder| holder.floor.into()).max().unwrap_or(0),
     };
-    let mut demands: Vec<u64> =
-        holders.iter().map(|holder| holder.demand.saturating_sub(holder.floor).into()).collect();
+    let of_the_present = |want: fn(&Account) -> u64| holders.iter().map(move |it| if it.absent { 0 } else { want(it) });
+    let mut demands: Vec<u64> = of_the_present(|holder| holder.demand.saturating_sub(holder.floor).into()).collect();
     demands.push(loans.saturating_sub(reserve));
     let total = max.saturating_sub(reserve + floors().sum::<u64>());
     let needed = max_min(total, &demands);
     // What nobody needs is spread evenly, so that a holder's next caller needs no I/O.
-    let spare = max_min(total - needed.iter().sum::<u64>(), &vec![u64::MAX; holders.len()]);
+    let spare = max_min(total - needed.iter().sum::<u64>(), &of_the_present(|_| u64::MAX).collect::<Vec<_>>());
     floors().zip(needed).zip(spare).map(|((floor, needed), spare)| (floor + needed + spare) as u32).collect()
 }
 

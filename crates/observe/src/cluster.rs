@@ -113,6 +113,15 @@ impl Cluster {
         })
     }
 
+    /// The pod has ended, or there is none. A cache could be behind, so this asks etcd.
+    pub async fn is_gone(&self, namespace: &str, pod: &str) -> Result<bool, String> {
+        let path =
+            format!("/api/v1/namespaces/{}/pods?fieldSelector=metadata.name%3D{}", escaped(namespace), escaped(pod));
+        let phase = |pod: Pod| pod.status?.phase;
+        let mut phases = self.get::<List<Pod>>(path).await?.items.into_iter().map(phase);
+        Ok(phases.all(|phase| matches!(phase.as_deref(), Some("Succeeded" | "Failed"))))
+    }
+
     /// The HPAs that scale it, KEDA's among them.
     pub async fn autoscalers(&self, workload: &Workload<'_>) -> Result<Vec<Autoscaler>, String> {
         let namespace = escaped(workload.namespace.unwrap_or("default"));

@@ -26,7 +26,7 @@ impl fmt::Display for Endpoint {
 }
 
 #[allow(deprecated, reason = "ring builds with a C compiler alone")]
-pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 

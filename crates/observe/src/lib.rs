@@ -16,7 +16,7 @@ use std::time::Duration;
 pub use crate::cluster::{Autoscaler, Cluster};
 pub use crate::control::Control;
 pub use crate::direct::postgres::live_slots;
-pub use crate::http::{Endpoint, Http, crypto_provider};
+pub use crate::http::{Endpoint, Http};
 pub use crate::pages::{Pages, SavedPage};
 pub use crate::prometheus::{Prometheus, Scope};
 pub use crate::watch::{Sources, Watch};

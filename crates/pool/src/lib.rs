@@ -27,6 +27,8 @@ mod session;
 pub use tokio_postgres;
 
 pub use crate::connect::Target;
+#[doc(hidden)]
+pub use crate::connect::raw;
 pub use crate::error::{Error, ErrorKind};
 pub use crate::metrics::{Histogram, Snapshot};
 pub use crate::pool::{Builder, Connection, Pool, Pooler, Transaction};

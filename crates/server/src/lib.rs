@@ -3,7 +3,6 @@
 //! Internal to pgheadroom. Its routes, metrics and protocols are stable; this crate's interface may change.
 
 mod admission;
-mod exposition;
 mod http;
 mod run;
 mod scaler;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use pgheadroom_listen::listener;
+use pgheadroom_listen::tls::{Clients, Tls};
 use pgheadroom_observe::Cluster;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -13,8 +15,7 @@ use tokio_util::task::TaskTracker;
 use crate::admission::Admission;
 use crate::admission::store::Store;
 use crate::http::auth::Access;
-use crate::http::tls::{Clients, Tls};
-use crate::http::{self, State, listener};
+use crate::http::{self, State};
 use crate::scaler::{self, Board, Setup};
 use crate::{ExternalMetrics, Options};
 
@@ -42,6 +43,9 @@ pub async fn run(
     };
     let admission = Admission::open(&options.store, options.retention).await?;
     declare(&admission, &setup).await?;
+    if let Some(cluster) = &cluster {
+        tokio::spawn(crate::admission::pods::evict_the_gone(admission.clone(), cluster.clone()));
+    }
     let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let state = Arc::new(State {
         board: Arc::new(Board::new(options.shadow, options.interval)),
@@ -55,7 +59,7 @@ pub async fn run(
         listener::start(external.listen, Some(tls), router, &stop, &tasks).await?;
     }
     let clients = options.client_ca.clone().map_or(Clients::Any, Clients::Optional);
-    let tls = options.tls.clone().map(|files| Tls::new(files, clients)).transpose()?;
+    let tls = options.tls.clone().map(|files| Tls::new(files, clients, listener::ALPN)).transpose()?;
     let mut scalers = scaler::start(setup, cluster.clone(), &state.board, &admission);
     listener::start(options.listen, tls, http::router(state.clone(), access), &stop, &tasks).await?;
 
@@ -132,5 +136,8 @@ async fn aggregated(
         }
     };
     let files = options.tls.clone().ok_or("--external-metrics needs --tls-cert and --tls-key")?;
-    Ok((Tls::new(files, Clients::Required(authority))?, scaler::external_metrics::router(state.board.clone(), names)))
+    Ok((
+        Tls::new(files, Clients::Required(authority), listener::ALPN)?,
+        scaler::external_metrics::router(state.board.clone(), names),
+    ))
 }

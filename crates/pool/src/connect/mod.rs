@@ -2,6 +2,7 @@
 
 mod conninfo;
 mod passfile;
+pub mod raw;
 mod socket;
 mod target;
 mod tls;
@@ -95,9 +96,7 @@ impl Target {
     }
 
     async fn try_host(&self, host: &Host, wanted: Option<Role>, options: &SessionOptions) -> Result<Session, Failure> {
-        let (target, owned) = (self.clone(), host.clone());
-        let credentials = tokio::task::spawn_blocking(move || target.credentials(&owned));
-        let credentials = credentials.await.map_err(Failure::new)?.map_err(Failure::new)?;
+        let credentials = self.read_credentials(host).await?;
         let mut failure = Failure::new("the name has no address");
         for address in self.in_time(self.addresses(host)).await.map_err(Failure::new)?? {
             let attempt = async {
@@ -134,6 +133,14 @@ impl Target {
         tokio::time::timeout(limit, work).await.map_err(|_| format!("no answer in {limit:?} (connect_timeout)"))
     }
 
+    async fn read_credentials(&self, host: &Host) -> Result<Credentials, Failure> {
+        let (target, host) = (self.clone(), host.clone());
+        tokio::task::spawn_blocking(move || target.credentials(&host))
+            .await
+            .map_err(Failure::new)?
+            .map_err(Failure::new)
+    }
+
     fn credentials(&self, host: &Host) -> Result<Credentials, String> {
         let name = if host.name == default_socket_folder() { "localhost" } else { &host.name };
         let password = match (&self.password, &self.passfile) {
@@ -156,6 +163,15 @@ impl Target {
         Ok(addresses.into_iter().map(|address| Address::Tcp(address, self.tcp.clone())).collect())
     }
 
+    fn encryption(&self, host: &Host, credentials: &Credentials) -> Option<Encryption> {
+        credentials.tls.clone().map(|connector| Encryption {
+            connector,
+            name: host.name.clone(),
+            required: self.tls.mode != Mode::Prefer,
+            direct: self.tls.direct,
+        })
+    }
+
     /// `allow` and `prefer` each try one kind of connection, and then the other.
     async fn try_address(
         &self,
@@ -164,12 +180,7 @@ impl Target {
         credentials: &Credentials,
         options: &SessionOptions,
     ) -> Result<Session, Failure> {
-        let encrypted = credentials.tls.clone().map(|connector| Encryption {
-            connector,
-            name: host.name.clone(),
-            required: self.tls.mode != Mode::Prefer,
-            direct: self.tls.direct,
-        });
+        let encrypted = self.encryption(host, credentials);
         let (first, second) = match self.tls.mode {
             Mode::Allow if encrypted.is_some() => (None, Some(encrypted)),
             Mode::Prefer => (encrypted, Some(None)),

@@ -174,8 +174,7 @@ impl fmt::Display for Host {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hosts: Vec<String> = self.hosts.iter().map(Host::to_string).collect();
-        write!(f, "{}@{}/{}", self.user, hosts.join(","), self.database)
+        write!(f, "{}@{}/{}", self.user, super::raw::place(self), self.database)
     }
 }
 

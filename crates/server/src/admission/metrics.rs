@@ -5,7 +5,7 @@ use pgheadroom_wire::admission::Outcome;
 use super::Admission;
 use super::history::WAIT_BOUNDS_US;
 use super::status::Summary;
-use crate::exposition::{Exposition, Family, flag};
+use pgheadroom_listen::{Exposition, Family, flag};
 
 pub(crate) fn expose(admission: &Admission, page: &mut Exposition) {
     let limits: Vec<Summary> = admission.all().iter().map(|limit| limit.summary()).collect();

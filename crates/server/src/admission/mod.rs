@@ -6,6 +6,7 @@ pub(crate) mod history;
 mod keeper;
 pub(crate) mod metrics;
 pub(crate) mod permits;
+pub(crate) mod pods;
 mod status;
 pub(crate) mod store;
 

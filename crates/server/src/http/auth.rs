@@ -13,8 +13,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use subtle::ConstantTimeEq;
 
 use super::Refusal;
-use super::listener::Peer;
 use crate::Options;
+use pgheadroom_listen::listener::Peer;
 
 #[derive(Clone, Default)]
 pub struct Tokens {

@@ -1,8 +1,6 @@
 //! The main listener's routes.
 
 pub(crate) mod auth;
-pub(crate) mod listener;
-pub(crate) mod tls;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,8 +15,8 @@ use tokio_util::sync::CancellationToken;
 
 use self::auth::{Access, Role, needs};
 use crate::admission::{self, Admission};
-use crate::exposition::{Exposition, flag};
 use crate::scaler::{self, Board};
+use pgheadroom_listen::{Exposition, flag};
 
 const MOST_BODY_BYTES: usize = 16 << 10;
 
@@ -77,5 +75,5 @@ async fn metrics(Shared(state): Shared<Arc<State>>) -> impl IntoResponse {
     scaler::api::expose(&state.board, &mut page);
     admission::metrics::expose(&state.admission, &mut page);
     page.process();
-    ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page.0)
+    page
 }

@@ -12,8 +12,8 @@ use pgheadroom_policy::scaling::{Decision, Gate};
 use serde_json::json;
 
 use super::board::{Board, Entry};
-use crate::exposition::{Exposition, Family, flag};
 use crate::http::Refusal;
+use pgheadroom_listen::{Exposition, Family, flag};
 
 pub(crate) fn router(board: Arc<Board>) -> Router {
     let all = async |State(board): State<Arc<Board>>| Json(json!({ "services": board.all() }));

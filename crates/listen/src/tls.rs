@@ -12,7 +12,7 @@ use tokio_rustls::TlsAcceptor;
 
 const REREAD: Duration = Duration::from_secs(10);
 
-pub(crate) enum Clients {
+pub enum Clients {
     Any,
     /// A certificate is asked for, and verified against the authority in this file if one is shown.
     Optional(PathBuf),
@@ -20,21 +20,22 @@ pub(crate) enum Clients {
     Required(String),
 }
 
-pub(crate) struct Tls {
+pub struct Tls {
     files: (PathBuf, PathBuf),
     clients: Clients,
+    alpn: &'static [&'static [u8]],
     current: (Instant, TlsAcceptor),
 }
 
 impl Tls {
-    pub(crate) fn new(files: (PathBuf, PathBuf), clients: Clients) -> Result<Self, String> {
-        Ok(Self { current: (Instant::now(), read(&files, &clients)?), files, clients })
+    pub fn new(files: (PathBuf, PathBuf), clients: Clients, alpn: &'static [&'static [u8]]) -> Result<Self, String> {
+        Ok(Self { current: (Instant::now(), read(&files, &clients, alpn)?), files, clients, alpn })
     }
 
-    pub(crate) fn acceptor(&mut self) -> TlsAcceptor {
+    pub fn acceptor(&mut self) -> TlsAcceptor {
         if self.current.0.elapsed() > REREAD {
             self.current.0 = Instant::now();
-            match read(&self.files, &self.clients) {
+            match read(&self.files, &self.clients, self.alpn) {
                 Ok(acceptor) => self.current.1 = acceptor,
                 Err(why) => tracing::warn!(why, "kept the old certificate"),
             }
@@ -43,10 +44,11 @@ impl Tls {
     }
 }
 
-fn read((certificate, key): &(PathBuf, PathBuf), clients: &Clients) -> Result<TlsAcceptor, String> {
+fn read((certificate, key): &(PathBuf, PathBuf), clients: &Clients, alpn: &[&[u8]]) -> Result<TlsAcceptor, String> {
     let bytes = |path: &Path| std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()));
     let certificates = |pem: &[u8]| CertificateDer::pem_slice_iter(pem).flatten().collect::<Vec<_>>();
-    let provider = pgheadroom_observe::crypto_provider();
+    #[allow(deprecated, reason = "ring builds with a C compiler alone")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = |pem: &[u8]| {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates(pem));
@@ -68,7 +70,7 @@ fn read((certificate, key): &(PathBuf, PathBuf), clients: &Clients) -> Result<Tl
     let mut config = builder
         .with_single_cert(certificates(&bytes(certificate)?), key)
         .map_err(|error| format!("{}: {error}", certificate.display()))?;
-    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    config.alpn_protocols = alpn.iter().map(|protocol| protocol.to_vec()).collect();
     Ok(Arc::new(config).into())
 }
 

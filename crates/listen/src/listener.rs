@@ -10,8 +10,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -20,47 +20,75 @@ use tower::Layer;
 
 use super::tls::{Tls, common_name};
 
+pub const ALPN: &[&[u8]] = &[b"h2", b"http/1.1"];
+
 const MOST_CONNECTIONS: usize = 20_000;
+const BACKLOG: u32 = 4096;
 
 /// How long a client has to say what it wants, or to answer a ping.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
-pub(crate) struct Peer {
+pub struct Peer {
     /// The common name of its certificate, which has been verified.
-    pub(crate) certificate: Option<Arc<str>>,
+    pub certificate: Option<Arc<str>>,
 }
 
-pub(crate) async fn start(
-    address: SocketAddr,
-    mut tls: Option<Tls>,
-    router: Router,
-    stop: &CancellationToken,
-    tasks: &TaskTracker,
-) -> Result<(), String> {
-    let listener = TcpListener::bind(address).await.map_err(|error| format!("cannot listen on {address}: {error}"))?;
-    let scheme = if tls.is_some() { "https" } else { "http" };
-    tracing::info!(url = format!("{scheme}://{}", listener.local_addr().unwrap_or(address)), "listening");
-    let (stop, connections, seats) = (stop.clone(), tasks.clone(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
-    tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
-        while let Ok(seat) = seats.clone().acquire_owned().await {
-            match listener.accept().await {
-                Ok((socket, _)) => {
-                    let connection = greet(socket, tls.as_mut().map(Tls::acceptor), router.clone(), stop.clone());
-                    connections.spawn(async move { (connection.await, seat) });
-                }
+/// A listening socket, with room for only so many connections. Further ones wait in the kernel.
+pub struct Doorway {
+    listener: TcpListener,
+    seats: Arc<Semaphore>,
+}
+
+impl Doorway {
+    pub async fn open(address: SocketAddr, scheme: &str, seats: usize) -> Result<Self, String> {
+        let listen = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            socket.bind(address)?;
+            socket.listen(BACKLOG)
+        };
+        let listener = listen().map_err(|error| format!("cannot listen on {address}: {error}"))?;
+        tracing::info!(url = format!("{scheme}://{}", listener.local_addr().unwrap_or(address)), "listening");
+        Ok(Self { listener, seats: Arc::new(Semaphore::new(seats)) })
+    }
+
+    /// The next connection, and the seat to keep while it lasts.
+    pub async fn next(&self) -> Option<(TcpStream, OwnedSemaphorePermit)> {
+        let seat = self.seats.clone().acquire_owned().await.ok()?;
+        loop {
+            match self.listener.accept().await {
+                Ok((socket, _)) if socket.set_nodelay(true).is_ok() => return Some((socket, seat)),
+                Ok(_) => {}
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             }
         }
+    }
+}
+
+/// Gives the address that it listens on.
+pub async fn start(
+    address: SocketAddr,
+    mut tls: Option<Tls>,
+    router: Router,
+    stop: &CancellationToken,
+    tasks: &TaskTracker,
+) -> Result<SocketAddr, String> {
+    let doorway = Doorway::open(address, if tls.is_some() { "https" } else { "http" }, MOST_CONNECTIONS).await?;
+    let (stop, connections, address) = (stop.clone(), tasks.clone(), doorway.listener.local_addr().unwrap_or(address));
+    tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
+        while let Some((socket, seat)) = doorway.next().await {
+            let connection = greet(socket, tls.as_mut().map(Tls::acceptor), router.clone(), stop.clone());
+            connections.spawn(async move { (connection.await, seat) });
+        }
     }));
-    Ok(())
+    Ok(address)
 }
 
 async fn greet(socket: TcpStream, tls: Option<TlsAcceptor>, router: Router, stop: CancellationToken) -> Option<()> {
-    socket.set_nodelay(true).ok()?;
     let Some(tls) = tls else {
         return converse(socket, Peer { certificate: None }, router, stop).await;
     };

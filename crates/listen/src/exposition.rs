@@ -2,22 +2,20 @@
 
 use std::fmt::Write;
 
-pub(crate) type Labels<'a> = Vec<(&'static str, &'a str)>;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+
+pub type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 /// A metric's name, its help, and how to read it.
-pub(crate) type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
+pub type Family<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
 #[derive(Default)]
-pub(crate) struct Exposition(pub(crate) String);
+pub struct Exposition(pub String);
 
 impl Exposition {
     /// A counter if its name ends in `_total`, else a gauge. A value that is not known is left out.
-    pub(crate) fn family<'a>(
-        &mut self,
-        name: &str,
-        help: &str,
-        samples: impl IntoIterator<Item = (Labels<'a>, Option<f64>)>,
-    ) {
+    pub fn family<'a>(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (Labels<'a>, Option<f64>)>) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let _ = writeln!(self.0, "# HELP pgheadroom_{name} {help}\n# TYPE pgheadroom_{name} {kind}");
         for (labels, value) in samples {
@@ -26,7 +24,7 @@ impl Exposition {
     }
 
     /// Each of `series` has its count for each of `bounds` and beyond them, and its sum.
-    pub(crate) fn histogram<'a>(
+    pub fn histogram<'a>(
         &mut self,
         name: &str,
         help: &str,
@@ -46,7 +44,7 @@ impl Exposition {
     }
 
     /// This process's own CPU and, on Linux, its memory.
-    pub(crate) fn process(&mut self) {
+    pub fn process(&mut self) {
         let cpu = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
         let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
         let resident = status
@@ -72,6 +70,12 @@ impl Exposition {
     }
 }
 
-pub(crate) fn flag(holds: bool) -> Option<f64> {
+pub fn flag(holds: bool) -> Option<f64> {
     Some(u8::from(holds).into())
+}
+
+impl IntoResponse for Exposition {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], self.0).into_response()
+    }
 }

@@ -1,0 +1,77 @@
+//! What `proxy` and `agent` have in common: the way to the control plane, and their end.
+
+pub(crate) mod agent;
+pub(crate) mod proxy;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::Args;
+use pgheadroom_client::{Builder, Client};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::logs::Logs;
+use crate::outcome::{Failure, Outcome, Status};
+use crate::sources::variable;
+use crate::values;
+
+#[derive(Args)]
+struct Holder {
+    /// The limit's name
+    #[arg(long, value_name = "NAME", required_unless_present = "observe")]
+    limit: Option<String>,
+    /// `serve`. Repeat it for each replica. The token comes from $PGHEADROOM_HOLDER_TOKEN
+    #[arg(long, value_name = "URL", default_value = crate::control::DEFAULT, value_delimiter = ',')]
+    control: Vec<String>,
+    /// The certificates to trust for it [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    control_ca: Option<PathBuf>,
+    /// Only count, in the metrics: hold nothing, and limit nothing
+    #[arg(long)]
+    observe: bool,
+    /// Answer /metrics, /healthz and /readyz here
+    #[arg(long, value_name = "ADDR", value_parser = values::address)]
+    metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    logs: Logs,
+}
+
+impl Holder {
+    fn limit(&self) -> String {
+        self.limit.clone().unwrap_or_else(|| "observed".to_owned())
+    }
+
+    /// Runs `work` with the client, unless it only observes, and with a token that SIGTERM and SIGINT cancel.
+    fn run(
+        &self,
+        threads: usize,
+        settings: impl FnOnce(Builder) -> Builder,
+        work: impl AsyncFnOnce(Option<Client>, CancellationToken) -> Result<(), String>,
+    ) -> Result<Outcome, Failure> {
+        self.logs.start();
+        let mut builder = settings(Client::builder(&self.control));
+        if let Some(token) = ["PGHEADROOM_HOLDER_TOKEN", "PGHEADROOM_TOKEN"].into_iter().find_map(variable) {
+            builder = builder.token(token);
+        }
+        if let Some(path) = &self.control_ca {
+            builder = builder.authority(pgheadroom_manifests::read_text(path)?);
+        }
+        let run = async {
+            let client =
+                (!self.observe).then(|| builder.build()).transpose().map_err(|why| format!("--control: {why}"))?;
+            let stop = CancellationToken::new();
+            for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+                let (mut signal, stop) = (signal(kind).map_err(|error| error.to_string())?, stop.clone());
+                tokio::spawn(async move { signal.recv().await.inspect(|()| stop.cancel()) });
+            }
+            work(client, stop).await
+        };
+        crate::sources::block_on_threads(Some(threads), run)?.map_err(Failure::Usage)?;
+        Outcome::text(String::new(), Status::Fine)
+    }
+}
+
+fn host_name() -> String {
+    whoami::hostname().unwrap_or_default()
+}

@@ -1,0 +1,247 @@
+//! Keeps one PgBouncer within its share of a limit on server connections.
+
+mod console;
+mod reading;
+mod resizer;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use pgheadroom_client::{Client, Connections, Use};
+use pgheadroom_listen::Exposition;
+use pgheadroom_pool::{Target, raw};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use self::console::Console;
+use self::reading::{Reading, total};
+use self::resizer::{Order, Resizer};
+use crate::probes::{self, Worker};
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// How long PgBouncer has to appear at the start, and to get down to its floor at the end.
+const START: Duration = Duration::from_secs(30);
+const END: Duration = Duration::from_secs(10);
+
+/// So many aliases are asked about `client_connection_check_interval`.
+const MOST_ASKED: usize = 8;
+
+pub struct Options {
+    pub pgbouncer: Target,
+    pub limit: String,
+    pub metrics: Option<SocketAddr>,
+}
+
+/// What the probes show.
+#[derive(Default)]
+struct Shown {
+    /// Absent while PgBouncer cannot be read.
+    reading: Option<Reading>,
+    floor: u32,
+    reconnects: u64,
+    share: Option<Arc<Connections>>,
+}
+
+struct Agent {
+    target: Target,
+    console: Option<Console>,
+    resizer: Resizer,
+    /// As last told to the control plane.
+    usage: Use,
+    last_bound: u32,
+    /// Nothing listens at its address, so it has no connections.
+    is_gone: bool,
+    /// What has been logged, and still holds.
+    trouble: Option<String>,
+    origin: Instant,
+    shown: Arc<Mutex<Shown>>,
+}
+
+/// Runs until `stop`, and then leaves PgBouncer at its floor. Without a `holder` it only observes.
+pub async fn run(options: Options, holder: Option<Client>, stop: CancellationToken) -> Result<(), String> {
+    let shown = Arc::new(Mutex::new(Shown::default()));
+    probes::start(options.metrics, shown.clone()).await?;
+    let Some(console) = stop.run_until_cancelled(first_console(&options.pgbouncer)).await.transpose()? else {
+        return Ok(());
+    };
+    let reading = inspect(&console, holder.is_some()).await.map_err(|why| format!("{}: {why}", options.pgbouncer))?;
+    tokio::spawn(warn_of_orphans(options.pgbouncer.clone(), reading));
+    let mut agent = Agent {
+        target: options.pgbouncer,
+        console: Some(console),
+        resizer: Resizer::default(),
+        usage: Use::default(),
+        last_bound: 0,
+        is_gone: false,
+        trouble: None,
+        origin: Instant::now(),
+        shown,
+    };
+    // What it has must be known before the first report, which replaces that of any earlier agent.
+    agent.look().await?;
+    let share = holder.as_ref().map(|holder| Arc::new(holder.connections(&options.limit, agent.usage)));
+    agent.shown.lock().share.clone_from(&share);
+    let mut was_counted = false;
+    while !stop.is_cancelled() {
+        agent.step(share.as_deref(), false).await;
+        match share.as_ref().and_then(|share| share.verdict()) {
+            Some(Err(refusal)) if !was_counted => return Err(refusal.to_string()),
+            verdict => was_counted |= verdict.is_some(),
+        }
+        stop.run_until_cancelled(sleep(POLL)).await;
+    }
+    let Some(holder) = holder else { return Ok(()) };
+    let deadline = Instant::now() + END;
+    loop {
+        agent.step(share.as_deref(), true).await;
+        if agent.usage.held <= agent.usage.floor || Instant::now() > deadline {
+            break;
+        }
+        sleep(POLL).await;
+    }
+    if !agent.is_gone {
+        tracing::warn!(connections = agent.usage.held, "PgBouncer runs on, so these stay counted");
+    }
+    holder.close().await;
+    Ok(())
+}
+
+/// In a pod the two start together.
+async fn first_console(target: &Target) -> Result<Console, String> {
+    let deadline = Instant::now() + START;
+    loop {
+        match Console::open(target).await {
+            Err(_) if Instant::now() < deadline && raw::is_vacant(target).await => sleep(POLL).await,
+            console => return console.map_err(|error| error.to_string()),
+        }
+    }
+}
+
+async fn inspect(console: &Console, enforces: bool) -> Result<Reading, String> {
+    let mut flaw = None;
+    if enforces {
+        console.reload().await.map_err(|why| format!("{why}. The agent's user must be one of `admin_users`"))?;
+        let wildcard = "its alias `*` can become any number of aliases, each with a cap of its own. Name them";
+        flaw = console.has_wildcard().await.then(|| wildcard.to_owned());
+    }
+    let reading = console.read().await?;
+    match flaw.or(reading.flaw()) {
+        Some(flaw) if enforces => return Err(format!("it cannot be bounded: {flaw}")),
+        Some(flaw) => tracing::warn!(flaw, "without --observe, this PgBouncer would be refused"),
+        None => reading.hindrances().for_each(|why| tracing::warn!(why, "it may not use all of its share")),
+    }
+    Ok(reading)
+}
+
+async fn warn_of_orphans(target: Target, reading: Reading) {
+    let risk = "a killed client's query can run on, outside PgBouncer's count";
+    for alias in reading.aliases.iter().take(MOST_ASKED).map(|alias| &alias.name) {
+        match console::checks_clients(&target, alias).await {
+            Ok(true) => tracing::info!(alias, "the server ends the queries of killed clients"),
+            Ok(false) => tracing::warn!(alias, "{risk}: set client_connection_check_interval on the server"),
+            Err(why) => tracing::warn!(alias, why, "{risk}, unless the server has client_connection_check_interval"),
+        }
+    }
+}
+
+impl Agent {
+    async fn look(&mut self) -> Result<Reading, String> {
+        let console = match self.console.take() {
+            Some(console) => console,
+            None => {
+                let console = Console::open(&self.target).await;
+                self.is_gone = console.is_err() && raw::is_vacant(&self.target).await;
+                console.map_err(|error| error.to_string())?
+            }
+        };
+        let reading = console.read().await?;
+        self.console = Some(console);
+        if self.resizer.see(&reading, self.origin.elapsed()) {
+            tracing::info!(floor = self.resizer.floor(&reading), "PgBouncer has the settings of its file");
+        }
+        // A backend outlasts its connection by a moment, so a connection counts for one more poll.
+        let held = reading.bound().max(std::mem::replace(&mut self.last_bound, reading.bound()));
+        self.usage = Use { held, floor: self.resizer.floor(&reading), demand: self.resizer.demand(&reading) };
+        Ok(reading)
+    }
+
+    async fn resize(&mut self, reading: &Reading, share: &Connections, is_leaving: bool) -> Result<(), String> {
+        let allowed = share.claim(self.usage, if is_leaving { 0 } else { u32::MAX });
+        self.usage.held = self.usage.held.max(allowed);
+        let Some(console) = &self.console else { return Ok(()) };
+        for order in self.resizer.orders(reading, allowed, self.origin.elapsed(), is_leaving) {
+            console.obey(&order).await?;
+            match order {
+                Order::Cap(cap) => tracing::info!(cap, share = allowed, demand = self.usage.demand, "resized"),
+                Order::Reconnect(_) => self.shown.lock().reconnects += 1,
+                Order::PoolSize(_) => {}
+            }
+        }
+        let refusal = share.verdict().and_then(Result::err).map(|refusal| refusal.to_string());
+        reading.flaw().or(refusal).map_or(Ok(()), Err)
+    }
+
+    async fn step(&mut self, share: Option<&Connections>, is_leaving: bool) {
+        let mut reading = self.look().await;
+        // A console that has just ended says nothing yet of what is there now.
+        if reading.is_err() {
+            reading = self.look().await;
+        }
+        let done = match (&reading, share) {
+            (Ok(reading), Some(share)) => self.resize(reading, share, is_leaving).await,
+            (Err(why), Some(share)) if self.is_gone => {
+                self.usage = Use { held: 0, demand: 0, ..self.usage };
+                share.claim(self.usage, 0);
+                Err(why.clone())
+            }
+            _ => reading.as_ref().map(drop).map_err(String::clone),
+        };
+        if let Some(why) = done.as_ref().err().filter(|why| self.trouble.as_ref() != Some(why)) {
+            tracing::error!(why, "PgBouncer is not in hand");
+        }
+        self.trouble = done.err();
+        let mut shown = self.shown.lock();
+        (shown.reading, shown.floor) = (reading.ok(), self.usage.floor);
+    }
+}
+
+impl Worker for Mutex<Shown> {
+    fn expose(&self, page: &mut Exposition) {
+        let shown = self.lock();
+        let of = |count: fn(&Reading) -> u32| shown.reading.as_ref().map(|reading| f64::from(count(reading)));
+        for (name, help, value) in [
+            ("agent_up", "PgBouncer's console answers.", Some(u8::from(shown.reading.is_some()).into())),
+            ("agent_floor", "The connections that its file allows.", Some(shown.floor.into())),
+            ("agent_cap", "Those that it may have now.", of(|it| total(it.aliases.iter().map(|alias| alias.cap)))),
+            ("agent_open", "Those that it has.", of(|it| total(it.aliases.iter().map(|alias| alias.open)))),
+            ("agent_in_use", "Those that serve a client.", of(|it| it.sum(|pool| pool.in_use))),
+            ("agent_waiting", "Clients that wait for one.", of(|it| it.sum(|pool| pool.waiting))),
+            (
+                "agent_reconnects_total",
+                "Times that an alias's connections were replaced.",
+                Some(shown.reconnects as f64),
+            ),
+        ] {
+            page.family(name, help, [(vec![], value)]);
+        }
+        let mut holder = shown.share.as_ref().map(|share| share.snapshot());
+        if let Some((holder, reading)) = holder.as_mut().zip(shown.reading.as_ref()) {
+            (holder.in_use, holder.waiting) = (reading.sum(|it| it.in_use), reading.sum(|it| it.waiting) as usize);
+        }
+        page.0 += &pgheadroom_client::Snapshot::exposition(holder.as_slice());
+    }
+
+    fn unready(&self) -> Option<&'static str> {
+        let shown = self.lock();
+        match &shown.share {
+            _ if shown.reading.is_none() => Some("PgBouncer cannot be read\n"),
+            Some(share) if share.snapshot().share < shown.floor => {
+                Some("the limit has not yet made room for its floor\n")
+            }
+            _ => None,
+        }
+    }
+}

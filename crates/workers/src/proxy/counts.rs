@@ -1,0 +1,74 @@
+//! What the proxy counts, and its page of metrics.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use pgheadroom_listen::Exposition;
+
+use super::Proxy;
+use crate::probes::Worker;
+
+#[derive(Default)]
+pub(super) struct Counts {
+    pub(super) clients: AtomicU64,
+    pub(super) waiting: AtomicU64,
+    pub(super) turned_away: AtomicU64,
+    pub(super) ended_idle: AtomicU64,
+    running: AtomicU64,
+    most_running: AtomicU64,
+    transactions: AtomicU64,
+}
+
+/// One of a gauge, until it is dropped.
+pub(super) struct Counted<'a> {
+    gauge: &'a AtomicU64,
+    /// The gauge's value with this one.
+    pub(super) place: u64,
+}
+
+impl<'a> Counted<'a> {
+    pub(super) fn new(gauge: &'a AtomicU64) -> Self {
+        Self { gauge, place: gauge.fetch_add(1, Relaxed) + 1 }
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.gauge.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Counts {
+    pub(super) fn start_transaction(&self) -> Counted<'_> {
+        let counted = Counted::new(&self.running);
+        self.most_running.fetch_max(counted.place, Relaxed);
+        self.transactions.fetch_add(1, Relaxed);
+        counted
+    }
+}
+
+impl Worker for Proxy {
+    fn expose(&self, page: &mut Exposition) {
+        let Counts { clients, waiting, turned_away, ended_idle, running, most_running, transactions } = &self.counts;
+        for (name, help, count) in [
+            ("proxy_clients", "Clients that are connected.", clients),
+            ("proxy_transactions_total", "Transactions that needed a permit, and started.", transactions),
+            ("proxy_most_in_use", "The most of them that have run at once.", most_running),
+            ("proxy_turned_away_total", "Clients that got no connection to the upstream.", turned_away),
+            ("proxy_ended_idle_total", "Sessions that were ended for idling in a transaction.", ended_idle),
+        ] {
+            page.family(name, help, [(vec![], Some(count.load(Relaxed) as f64))]);
+        }
+        // To `doctor` and the scaler it looks like a pool, whose connections are transactions.
+        let holder = self.limit.as_ref().map(|limit| limit.snapshot());
+        let mut pool = pgheadroom_pool::Snapshot::default();
+        (pool.name, pool.timeouts) = (self.options.limit.clone(), holder.as_ref().map_or(0, |holder| holder.denials));
+        [pool.in_use, pool.waiting, pool.size] = [running, waiting, clients].map(|count| count.load(Relaxed) as usize);
+        pool.size = holder.as_ref().and_then(|holder| holder.max).map_or(pool.size, |max| max as usize);
+        page.0 += &pgheadroom_pool::Snapshot::exposition(&[pool]);
+        page.0 += &pgheadroom_client::Snapshot::exposition(holder.as_slice());
+    }
+
+    fn unready(&self) -> Option<&'static str> {
+        self.draining.is_cancelled().then_some("draining\n")
+    }
+}

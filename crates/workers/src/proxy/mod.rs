@@ -1,0 +1,193 @@
+//! A pass-through proxy that takes a permit for each transaction.
+
+mod counts;
+mod relay;
+mod startup;
+mod wire;
+
+use std::collections::HashMap;
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use pgheadroom_client::{Client, Limit};
+use pgheadroom_listen::listener::Doorway;
+use pgheadroom_listen::tls::{Clients, Tls};
+use pgheadroom_pool::{Target, raw};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::counts::{Counted, Counts};
+use self::relay::Relay;
+use self::startup::{CANCEL, Greeting, packet, turn_away};
+use self::wire::{Login, Wire};
+
+/// How long a client has to send its start-up packet, and then to log in.
+const GREETING: Duration = Duration::from_secs(10);
+const LOGIN: Duration = Duration::from_secs(60);
+
+/// Room beyond the most clients for those that have yet to say what they want, such as to cancel.
+const MOST_GREETING: usize = 1024;
+
+/// A client that vanishes in a transaction keeps its permit for about twice this.
+const KEEPALIVE: Duration = Duration::from_secs(15);
+
+pub struct Options {
+    pub listen: SocketAddr,
+    pub upstream: Target,
+    /// A certificate chain and its key.
+    pub tls: Option<(PathBuf, PathBuf)>,
+    pub require_tls: bool,
+    pub allow_trust: bool,
+    pub exempt_roles: Vec<String>,
+    pub exempt_applications: Vec<String>,
+    pub idle_in_transaction: Option<Duration>,
+    pub max_clients: usize,
+    pub drain: Duration,
+    pub metrics: Option<SocketAddr>,
+    pub limit: String,
+}
+
+struct Proxy {
+    options: Options,
+    /// Absent where it only observes.
+    limit: Option<Limit>,
+    counts: Counts,
+    /// Those in line, by the key that cancels them.
+    in_line: Mutex<HashMap<Vec<u8>, oneshot::Sender<()>>>,
+    draining: CancellationToken,
+}
+
+/// Serves until `stop`, and then drains. Without a `holder` it only observes.
+pub async fn run(options: Options, holder: Option<Client>, stop: CancellationToken) -> Result<(), String> {
+    let mut tls = options.tls.clone().map(|files| Tls::new(files, Clients::Any, &[startup::ALPN])).transpose()?;
+    let doorway = Doorway::open(options.listen, "postgresql", options.max_clients + MOST_GREETING).await?;
+    let limit = holder.as_ref().map(|holder| holder.limit(&options.limit));
+    let proxy =
+        Arc::new(Proxy { options, limit, counts: Counts::default(), in_line: Mutex::default(), draining: stop });
+    crate::probes::start(proxy.options.metrics, proxy.clone()).await?;
+    let sessions = TaskTracker::new();
+    // A wrong name, token or unit stops it at its start. A control plane that is away does not.
+    let first_answer = async {
+        while let Some(limit) = &proxy.limit {
+            match limit.verdict() {
+                Some(verdict) => return verdict.map_err(|refusal| refusal.to_string()),
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        }
+        Ok(())
+    };
+    // It goes on listening while it drains, for requests to cancel.
+    let accept = async {
+        while let Some((socket, seat)) = doorway.next().await {
+            let (proxy, tls, sessions) = (proxy.clone(), tls.as_mut().map(Tls::acceptor), sessions.clone());
+            tokio::spawn(async move {
+                match Box::pin(proxy.receive(socket, tls)).await {
+                    Ok(Some((relay, _counted))) => sessions.track_future(relay.run()).await,
+                    Ok(None) => {}
+                    Err(why) => tracing::debug!(%why, "turned a client away"),
+                }
+                drop(seat);
+            });
+        }
+    };
+    let drain = async {
+        proxy.draining.cancelled().await;
+        tracing::info!(clients = sessions.len(), "draining");
+        sessions.close();
+        timeout(proxy.options.drain, sessions.wait()).await
+    };
+    tokio::select! { () = accept => {}, _ = drain => {}, Err(refusal) = first_answer => return Err(refusal) }
+    if !sessions.is_empty() {
+        tracing::warn!(clients = sessions.len(), "cut off what had not ended in time (--drain)");
+    }
+    if let Some(holder) = holder {
+        holder.close().await;
+    }
+    Ok(())
+}
+
+impl Proxy {
+    /// `None` was a request to cancel.
+    async fn receive(
+        &self,
+        socket: TcpStream,
+        tls: Option<TlsAcceptor>,
+    ) -> io::Result<Option<(Relay<'_>, Counted<'_>)>> {
+        let keepalive = socket2::TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 3).with_retries(3);
+        socket2::SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
+        let is_local = socket.peer_addr()?.ip().to_canonical().is_loopback();
+        let greeting = timeout(GREETING, startup::greet(socket, tls)).await??;
+        let [role, application, replication] =
+            ["user", "application_name", "replication"].map(|name| greeting.parameter(name));
+        let Greeting { mut client, is_encrypted, code, body } = greeting;
+        if code == CANCEL {
+            if self.in_line.lock().remove(&body).is_none_or(|waiter| waiter.send(()).is_err()) {
+                self.cancel_upstream(&body).await?;
+            }
+            return Ok(None);
+        }
+        let (options, counted) = (&self.options, Counted::new(&self.counts.clients));
+        let server = match () {
+            () if self.draining.is_cancelled() => Err(("57P03", "the proxy is shutting down".to_owned())),
+            () if options.require_tls && !is_encrypted => Err(("28000", "TLS is required (--require-tls)".to_owned())),
+            () if counted.place > options.max_clients as u64 => {
+                Err(("53300", format!("the proxy has {} clients already (--max-clients)", options.max_clients)))
+            }
+            () => raw::dial(&options.upstream).await.map_err(|why| {
+                tracing::warn!(why, "cannot reach the upstream");
+                ("08001", "the proxy cannot reach its upstream".to_owned())
+            }),
+        };
+        let mut server = match server {
+            Ok(server) => server,
+            Err((code, why)) => {
+                self.counts.turned_away.fetch_add(1, Relaxed);
+                return Err(turn_away(&mut *client, code, &why).await);
+            }
+        };
+        server.write_all(&packet(code, &body)).await?;
+        server.flush().await?;
+        let login = Login {
+            is_encrypted,
+            may_be_trusted: is_local || options.allow_trust,
+            is_exempt: options.exempt_roles.contains(&role) || options.exempt_applications.contains(&application),
+            is_replication: ["database", "true", "on", "yes", "1"].contains(&&*replication.to_lowercase()),
+        };
+        let limit = self.limit.as_ref().map(|limit| limit.labelled(&application));
+        Ok(Some((Relay::new(self, [client, server], Wire::new(login), limit), counted)))
+    }
+
+    async fn cancel_upstream(&self, key: &[u8]) -> io::Result<()> {
+        let mut server = raw::dial(&self.options.upstream).await.map_err(io::Error::other)?;
+        server.write_all(&packet(CANCEL, key)).await?;
+        server.flush().await?;
+        // The server hangs up once it has acted, and clients rely on that.
+        timeout(GREETING, server.read(&mut [0])).await?.map(drop)
+    }
+
+    /// Ends when a request to cancel quotes this key. The server would ignore it, since it has nothing to cancel.
+    async fn cancelled(&self, key: Vec<u8>) {
+        struct Listed<'a>(&'a Proxy, Vec<u8>);
+        impl Drop for Listed<'_> {
+            fn drop(&mut self) {
+                self.0.in_line.lock().remove(&self.1);
+            }
+        }
+        let (waiter, cancelled) = oneshot::channel();
+        self.in_line.lock().insert(key.clone(), waiter);
+        let _listed = Listed(self, key);
+        if cancelled.await.is_err() {
+            std::future::pending().await
+        }
+    }
+}

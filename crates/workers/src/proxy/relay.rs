@@ -1,0 +1,214 @@
+//! Moves bytes between two sockets and a [`Wire`], and gets the permits that it wants.
+
+use std::future::poll_fn;
+use std::io;
+use std::mem::MaybeUninit;
+use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use pgheadroom_client::Limit;
+use pgheadroom_pool::raw::Io;
+use tokio::io::{AsyncWriteExt, ReadBuf};
+use tokio::time::{sleep, timeout};
+
+use super::wire::{Buffer, Permit, Wire};
+use super::{Counted, LOGIN, Proxy};
+
+const CHUNK: usize = 64 << 10;
+
+/// How often the query of a client that has left is cancelled, and how many times before its permit is released anyway.
+const CANCEL_EVERY: Duration = Duration::from_secs(1);
+const MOST_CANCELS: usize = 60;
+
+pub(super) struct Relay<'a> {
+    proxy: &'a Proxy,
+    client: Side,
+    server: Side,
+    wire: Wire,
+    /// Absent where it only observes.
+    limit: Option<Limit>,
+    transaction: Option<(Counted<'a>, Option<pgheadroom_client::Permit>)>,
+}
+
+struct Side {
+    io: Box<dyn Io>,
+    is_unflushed: bool,
+    is_closed: bool,
+}
+
+impl Side {
+    fn new(io: Box<dyn Io>) -> Self {
+        Self { io, is_unflushed: false, is_closed: false }
+    }
+
+    /// What cannot be written is dropped: the other side's last words may still be there to read.
+    fn write(&mut self, cx: &mut Context, bytes: &mut Buffer) {
+        while !bytes.is_empty() {
+            match Pin::new(&mut self.io).poll_write(cx, bytes.bytes()) {
+                Poll::Pending => return,
+                Poll::Ready(Ok(written @ 1..)) => bytes.advance(written),
+                Poll::Ready(_) => bytes.advance(bytes.bytes().len()),
+            }
+            self.is_unflushed = true;
+        }
+        self.is_unflushed = self.is_unflushed && Pin::new(&mut self.io).poll_flush(cx).is_pending();
+    }
+
+    /// True if anything came. The buffer is the thread's stack, so a connection at rest has none.
+    fn read(&mut self, cx: &mut Context, take: impl FnOnce(&[u8])) -> bool {
+        let mut room = [MaybeUninit::uninit(); CHUNK];
+        let mut bytes = ReadBuf::uninit(&mut room);
+        if self.is_closed || Pin::new(&mut self.io).poll_read(cx, &mut bytes).is_pending() {
+            return false;
+        }
+        self.is_closed = bytes.filled().is_empty();
+        take(bytes.filled());
+        true
+    }
+}
+
+impl<'a> Relay<'a> {
+    pub(super) fn new(proxy: &'a Proxy, [client, server]: [Box<dyn Io>; 2], wire: Wire, limit: Option<Limit>) -> Self {
+        Self { proxy, client: Side::new(client), server: Side::new(server), wire, limit, transaction: None }
+    }
+
+    fn is_over(&self) -> bool {
+        self.client.is_closed || self.server.is_closed || self.wire.is_over()
+    }
+
+    /// Relays until `done`, or until it is over.
+    fn poll_until(&mut self, cx: &mut Context, done: impl Fn(&Wire) -> bool) -> Poll<()> {
+        loop {
+            self.server.write(cx, &mut self.wire.to_server);
+            self.client.write(cx, &mut self.wire.to_client);
+            if self.is_over() || done(&self.wire) {
+                return Poll::Ready(());
+            }
+            let Self { client, server, wire, transaction, .. } = self;
+            let has_room = wire.to_client.is_empty();
+            let from_server = |bytes: &[u8]| {
+                if wire.server_said(bytes) {
+                    *transaction = None;
+                }
+            };
+            let has_news = has_room && server.read(cx, from_server);
+            if !(has_news || wire.has_room_for_client() && client.read(cx, |bytes| wire.client_said(bytes))) {
+                return Poll::Pending;
+            }
+        }
+    }
+
+    async fn until(&mut self, done: impl Fn(&Wire) -> bool) {
+        poll_fn(|cx| self.poll_until(cx, &done)).await;
+    }
+
+    pub(super) async fn run(mut self) {
+        if timeout(LOGIN, self.until(Wire::is_logged_in)).await.is_err() {
+            self.wire.end("08P01", "the login took too long");
+        }
+        let (proxy, wants_permit) = (self.proxy, |wire: &Wire| wire.permit() == Permit::Wanted);
+        let idles = |wire: &Wire| wire.permit() == Permit::Held && !wire.is_busy();
+        let idle_limit = proxy.options.idle_in_transaction.filter(|_| self.limit.is_some());
+        let mut draining = pin!(proxy.draining.cancelled());
+        let mut is_draining = false;
+        while !self.is_over() {
+            if wants_permit(&self.wire) {
+                self.get_permit().await;
+            } else if is_draining && self.wire.is_idle() {
+                self.wire.end("57P01", "the proxy is shutting down");
+            } else if let Some(most) = idle_limit.filter(|_| idles(&self.wire)) {
+                tokio::select! {
+                    biased;
+                    () = self.until(|wire| !idles(wire)) => {}
+                    () = sleep(most) => {
+                        proxy.counts.ended_idle.fetch_add(1, Relaxed);
+                        self.wire.end("25P03", &format!("idle in a transaction for {most:?} (--idle-in-transaction)"));
+                    }
+                }
+            } else {
+                let watches_rest = is_draining;
+                let has_news = |wire: &Wire| {
+                    wants_permit(wire) || (watches_rest && wire.is_idle()) || (idle_limit.is_some() && idles(wire))
+                };
+                tokio::select! {
+                    biased;
+                    () = self.until(has_news) => {}
+                    () = &mut draining, if !is_draining => is_draining = true,
+                }
+            }
+        }
+        Box::pin(self.close()).await;
+    }
+
+    async fn get_permit(&mut self) {
+        let permit = match self.limit.as_ref().map(|limit| limit.try_acquire().ok_or_else(|| limit.clone())) {
+            None => None,
+            Some(Ok(permit)) => Some(permit),
+            Some(Err(limit)) => match Box::pin(self.stand_in_line(limit)).await {
+                None => return,
+                permit => permit,
+            },
+        };
+        self.transaction = Some((self.proxy.counts.start_transaction(), permit));
+        self.wire.admit();
+    }
+
+    async fn stand_in_line(&mut self, limit: Limit) -> Option<pgheadroom_client::Permit> {
+        let (proxy, key) = (self.proxy, self.wire.key().to_vec());
+        let _waiting = Counted::new(&proxy.counts.waiting);
+        tokio::select! {
+            biased;
+            () = self.until(|_| false) => {}
+            () = proxy.cancelled(key) => self.wire.refuse("57014", "canceling statement due to user request"),
+            permit = limit.acquire() => match permit {
+                Ok(permit) => return Some(permit),
+                Err(why) => self.wire.refuse("53000", &why.to_string().replace("(max_wait)", "(--max-wait)")),
+            },
+        }
+        None
+    }
+
+    /// A client's leaving does not stop its query, so the permit is kept until the server has.
+    async fn close(self) {
+        let Self { proxy, mut client, mut server, mut wire, transaction, .. } = self;
+        let last_words = std::mem::take(&mut wire.to_client);
+        let farewell = timeout(LOGIN, async move {
+            client.io.write_all(last_words.bytes()).await?;
+            client.io.shutdown().await
+        });
+        let stop = async {
+            for _ in 0..MOST_CANCELS {
+                if wire.is_busy() && !server.is_closed {
+                    let _ = proxy.cancel_upstream(wire.key()).await;
+                }
+                if timeout(CANCEL_EVERY, drain(&mut server, &mut wire)).await.is_ok() {
+                    break;
+                }
+            }
+            drop(transaction);
+        };
+        let (_, ()): (Result<io::Result<()>, _>, _) = tokio::join!(farewell, stop);
+    }
+}
+
+/// PgBouncer would hang up at once and leave the query running, so the answer is waited for first, if one will come.
+async fn drain(server: &mut Side, wire: &mut Wire) {
+    wire.forget_client();
+    let mut is_shut = false;
+    poll_fn(|cx| {
+        while !server.is_closed {
+            server.write(cx, &mut wire.to_server);
+            if !is_shut && (!wire.will_answer() || wire.is_over()) {
+                is_shut = Pin::new(&mut server.io).poll_shutdown(cx).is_ready();
+            }
+            if !server.read(cx, |bytes| _ = wire.is_over() || wire.server_said(bytes)) {
+                return Poll::Pending;
+            }
+            wire.to_client = Buffer::default();
+        }
+        Poll::Ready(())
+    })
+    .await;
+}

@@ -1,0 +1,180 @@
+//! Just enough of SQL to tell what a text does to a transaction. It reads a stream, in constant memory.
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Kind {
+    #[default]
+    Empty,
+    /// It only touches the session, as `SET` does.
+    Setting,
+    Begins,
+    Ends,
+    Work,
+}
+
+impl Kind {
+    /// Outside a transaction it needs no permit.
+    pub(super) fn is_free(self) -> bool {
+        matches!(self, Self::Empty | Self::Setting | Self::Ends)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Text {
+    pub(super) first: Kind,
+    pub(super) needs_permit: bool,
+    /// Whether it leaves a transaction block open, if it begins or ends any.
+    pub(super) leaves_open: Option<bool>,
+}
+
+/// No longer than this is kept of a word, or of a dollar quote's tag.
+const LONGEST_WORD: usize = 64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Within {
+    #[default]
+    Code,
+    Word,
+    /// After a character that may start a comment.
+    After(u8),
+    Line,
+    Comment {
+        depth: u32,
+        last: u8,
+    },
+    Quote {
+        quote: u8,
+        escapes: bool,
+    },
+    Escape,
+    /// After a quote that may be the first of two.
+    Closed {
+        quote: u8,
+        escapes: bool,
+    },
+    Tag,
+    /// So much of the closing tag has been seen.
+    Dollars(usize),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Scanner {
+    within: Within,
+    word: Vec<u8>,
+    statement: Kind,
+    /// `END` may then close a function's body.
+    has_created: bool,
+    text: Text,
+}
+
+impl Scanner {
+    /// Reads only as far as it takes to find that `start` needs a permit. So does any that is not the whole text.
+    pub(super) fn skim(start: &[u8]) -> Text {
+        let mut scanner = Self::default();
+        for byte in start {
+            scanner.step(*byte);
+            if *byte == 0 {
+                return scanner.text;
+            }
+            if !scanner.statement.is_free() || scanner.text.needs_permit {
+                break;
+            }
+        }
+        // Behind a very long comment may be anything, and a `BEGIN` is the one that must not be missed.
+        let known = [scanner.text.first, scanner.statement].into_iter().find(|kind| *kind != Kind::Empty);
+        Text { first: known.unwrap_or(Kind::Begins), needs_permit: true, leaves_open: None }
+    }
+
+    /// The text ends with its NUL.
+    pub(super) fn read(&mut self, bytes: &[u8]) -> Text {
+        bytes.iter().for_each(|byte| self.step(*byte));
+        self.text
+    }
+
+    fn keep(&mut self, byte: u8) {
+        if self.word.len() < LONGEST_WORD {
+            self.word.push(byte);
+        }
+    }
+
+    fn step(&mut self, byte: u8) {
+        let is_letter = byte.is_ascii_alphanumeric() || byte == b'_' || byte >= 0x80;
+        self.within = match (self.within, byte) {
+            (Within::Word, _) if is_letter || byte == b'$' => return self.keep(byte.to_ascii_uppercase()),
+            (Within::Word, b'\'') if self.word == b"E" => Within::Quote { quote: byte, escapes: true },
+            (Within::Word, _) => {
+                self.end_word();
+                self.code(byte, false)
+            }
+            (_, 0) => self.code(byte, false),
+            (Within::After(b'-'), b'-') => Within::Line,
+            (Within::After(b'/'), b'*') => Within::Comment { depth: 1, last: 0 },
+            (Within::Line, b'\n' | b'\r') | (Within::Comment { depth: 1, last: b'*' }, b'/') => Within::Code,
+            (Within::Line, _) => Within::Line,
+            (Within::Comment { depth, last: b'*' }, b'/') => Within::Comment { depth: depth - 1, last: 0 },
+            (Within::Comment { depth, last: b'/' }, b'*') => Within::Comment { depth: depth + 1, last: 0 },
+            (Within::Comment { depth, .. }, last) => Within::Comment { depth, last },
+            (Within::Quote { escapes: true, .. }, b'\\') => Within::Escape,
+            (Within::Quote { quote, escapes }, _) if byte == quote => Within::Closed { quote, escapes },
+            (within @ Within::Quote { .. }, _) => {
+                // Where the string ends would then depend on `standard_conforming_strings`.
+                self.text.needs_permit |= byte == b'\\';
+                within
+            }
+            (Within::Escape, _) => Within::Quote { quote: b'\'', escapes: true },
+            (Within::Closed { quote, escapes }, _) if byte == quote => Within::Quote { quote, escapes },
+            (Within::Tag, b'$') => Within::Dollars(0),
+            (Within::Tag, _) if is_letter && !(self.word.is_empty() && byte.is_ascii_digit()) => {
+                return self.keep(byte);
+            }
+            (Within::Dollars(seen), b'$') if seen == self.word.len() + 1 => Within::Code,
+            (Within::Dollars(_), b'$') => Within::Dollars(1),
+            (Within::Dollars(seen @ 1..), _) if self.word.get(seen - 1) == Some(&byte) => Within::Dollars(seen + 1),
+            (Within::Dollars(_), _) => Within::Dollars(0),
+            (Within::Code | Within::After(_) | Within::Closed { .. } | Within::Tag, _) => self.code(byte, is_letter),
+        };
+    }
+
+    fn code(&mut self, byte: u8, is_letter: bool) -> Within {
+        self.word.clear();
+        match byte {
+            _ if is_letter => {
+                self.keep(byte.to_ascii_uppercase());
+                return Within::Word;
+            }
+            b'-' | b'/' => return Within::After(byte),
+            b'\'' | b'"' => return Within::Quote { quote: byte, escapes: false },
+            b'$' => return Within::Tag,
+            b';' | 0 => self.end_statement(),
+            _ => {}
+        }
+        Within::Code
+    }
+
+    fn end_word(&mut self) {
+        self.statement = match (self.statement, &self.word[..]) {
+            (Kind::Empty, b"SET" | b"SHOW" | b"RESET" | b"DISCARD" | b"DEALLOCATE" | b"UNLISTEN") => Kind::Setting,
+            (Kind::Empty, b"BEGIN" | b"START") => Kind::Begins,
+            (Kind::Empty, b"END") if self.has_created => Kind::Work,
+            (Kind::Empty, b"COMMIT" | b"END" | b"ROLLBACK" | b"ABORT") | (Kind::Ends, b"WORK" | b"TRANSACTION") => {
+                Kind::Ends
+            }
+            // After the second: a savepoint, a chain, or a prepared transaction.
+            (Kind::Empty | Kind::Ends, word) => {
+                self.has_created |= word == b"CREATE";
+                Kind::Work
+            }
+            (known, _) => known,
+        };
+    }
+
+    fn end_statement(&mut self) {
+        let (kind, text) = (std::mem::take(&mut self.statement), &mut self.text);
+        text.needs_permit |= !kind.is_free();
+        if text.first == Kind::Empty {
+            text.first = kind;
+        }
+        if matches!(kind, Kind::Begins | Kind::Ends) {
+            text.leaves_open = Some(kind == Kind::Begins);
+        }
+    }
+}

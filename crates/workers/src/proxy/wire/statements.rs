@@ -1,0 +1,81 @@
+//! What a client's message would do, which for most depends on the statements that it has prepared.
+
+use super::frames::string;
+use super::sql::{Kind, Scanner};
+
+/// Beyond this many, a prepared `SET` needs a permit like any work.
+const MOST_KEPT: usize = 256;
+
+/// PostgreSQL cuts names to this.
+const LONGEST_NAME: usize = 63;
+
+#[derive(Debug, Default)]
+pub(super) struct Statements {
+    /// Those that are not `Work`, each with the number of its Parse.
+    known: Vec<(Box<[u8]>, Kind, u64)>,
+    /// The last one bound, if it is not `Work`.
+    portal: Option<(Box<[u8]>, Kind)>,
+    parses_sent: u64,
+    parses_done: u64,
+}
+
+fn name(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let (name, rest) = string(bytes);
+    (&name[..name.len().min(LONGEST_NAME)], rest)
+}
+
+impl Statements {
+    fn statement(&self, name: &[u8]) -> Kind {
+        self.known.iter().find(|(known, ..)| **known == *name).map_or(Kind::Work, |(_, kind, _)| *kind)
+    }
+
+    fn portal(&self, name: &[u8]) -> Kind {
+        self.portal.as_ref().filter(|(known, _)| **known == *name).map_or(Kind::Work, |(_, kind)| *kind)
+    }
+
+    /// Of the first statement that a message is about, and whether the message needs a permit.
+    pub(super) fn kind(&self, tag: u8, body: &[u8]) -> (Kind, bool) {
+        let kind = match (tag, body) {
+            (b'Q' | b'P', _) => {
+                let text = Scanner::skim(if tag == b'P' { name(body).1 } else { body });
+                let is_cut = tag == b'P' && text.needs_permit && text.first.is_free();
+                return (if is_cut { Kind::Work } else { text.first }, text.needs_permit);
+            }
+            (b'B', _) => self.statement(name(name(body).1).0),
+            (b'D', [b'S', rest @ ..]) => self.statement(name(rest).0),
+            (b'D', [_, rest @ ..]) | (b'E', rest) => self.portal(name(rest).0),
+            (b'F', _) => Kind::Work,
+            _ => Kind::Empty,
+        };
+        (kind, !kind.is_free())
+    }
+
+    /// Notes a message of this `kind`, whether the server gets it or not.
+    pub(super) fn note(&mut self, tag: u8, body: &[u8], kind: Kind) {
+        match (tag, body) {
+            (b'P', _) => {
+                let name = name(body).0;
+                self.parses_sent += 1;
+                self.known.retain(|(known, ..)| **known != *name);
+                if self.known.len() == MOST_KEPT {
+                    let oldest = self.known.iter().position(|(_, kind, _)| *kind == Kind::Setting);
+                    self.known.remove(oldest.unwrap_or(0));
+                }
+                self.known.extend((kind != Kind::Work).then(|| (name.into(), kind, self.parses_sent)));
+            }
+            (b'C', [b'S', rest @ ..]) => self.known.retain(|(known, ..)| **known != *name(rest).0),
+            (b'B', _) => self.portal = (kind != Kind::Work).then(|| (name(body).0.into(), kind)),
+            _ => {}
+        }
+    }
+
+    pub(super) fn parse_done(&mut self) {
+        self.parses_done += 1;
+    }
+
+    /// A Parse that is not done by the end of its batch has failed, and its name may be that of other work.
+    pub(super) fn end_batch(&mut self) {
+        self.known.retain(|(_, kind, number)| *number <= self.parses_done || *kind == Kind::Begins);
+        self.parses_done = self.parses_sent;
+    }
+}
