@@ -6,4 +6,4 @@ mod exposition;
 pub mod listener;
 pub mod tls;
 
-pub use crate::exposition::{Exposition, Family, flag};
+pub use crate::exposition::{Exposition, Family, Labels, flag};

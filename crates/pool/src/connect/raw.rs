@@ -1,4 +1,5 @@
 //! For pgheadroom's own crates. No part of the public interface: it may change in any release.
+#![allow(missing_docs)]
 
 use std::io::ErrorKind::{ConnectionRefused, NotFound};
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use pgheadroom_client::Limit;
 use pgheadroom_pool::raw::Io;
-use tokio::io::{AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{sleep, timeout};
 
 use super::wire::{Buffer, Permit, Wire};
