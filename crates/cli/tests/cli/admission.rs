@@ -37,7 +37,7 @@ impl Serve {
         self.call(&format!("DELETE /v1/permits/{}", permit["id"].as_str().unwrap()), &[], "").0
     }
 
-    fn command(&self, arguments: &str) -> Run {
+    pub(crate) fn command(&self, arguments: &str) -> Run {
         Folder::new(&[]).run(&format!("{arguments} --control {}", self.url()))
     }
 }

@@ -3,9 +3,12 @@
 
 mod load;
 mod serving;
+mod speaker;
 mod support;
+mod workers;
 
 mod admission;
+mod agent;
 mod alerts;
 mod applications;
 mod bad_input;
@@ -24,6 +27,8 @@ mod kubernetes;
 mod never_fine;
 mod poolers;
 mod pools;
+mod proxy;
+mod proxy_protocol;
 mod scaler;
 mod servers;
 mod simulate;

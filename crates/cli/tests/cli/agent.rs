@@ -1,0 +1,189 @@
+//! The agent beside real PgBouncers.
+
+use pgheadroom_testkit::programs::{command, output};
+use pgheadroom_testkit::{Daemon, Kubernetes, PgBouncer, Postgres, Signal, free_port, require, wait_for};
+use serde_json::{Value, json};
+
+use crate::admission::{ORDERS, limited};
+use crate::load::*;
+use crate::proxy::pgbench;
+use crate::serving::Serve;
+use crate::support::*;
+use crate::workers::Worker;
+
+const FLOOR: &str = "max_db_connections = 2\ndefault_pool_size = 2\nmax_client_conn = 200";
+const OPEN: &str = "pgheadroom_agent_open";
+
+/// Each transaction notes how many connections the server has from PgBouncers.
+const COUNT: &str = "INSERT INTO t SELECT count(*) FROM pg_stat_activity, pg_sleep(0.05) \
+                     WHERE datname = 'app' AND application_name <> 'psql' AND usename IS NOT NULL;";
+
+fn limit(max: u32) -> Folder {
+    let folder = limited(&format!("max: {max}, unit: connections"));
+    folder.write("count.sql", COUNT.as_bytes());
+    folder
+}
+
+/// 30 clients, until it is stopped.
+struct Crowd(Daemon);
+
+impl Crowd {
+    fn new(folder: &Folder, url: &str) -> Self {
+        let log = folder.path().join(format!("pgbench-{}.log", free_port()));
+        Self(Daemon::start(&mut pgbench(folder, url, "-c 30 -T 300 -f count.sql"), log))
+    }
+
+    /// pgbench takes the alarm for the end of its time.
+    #[track_caller]
+    fn stop_without_failures(mut self) {
+        assert_eq!(self.0.end(Signal::ALARM), Some(0), "{}", self.0.log());
+    }
+}
+
+fn until_open(agent: &Worker, at_least: f64) {
+    wait_for("it has grown", || agent.metric(OPEN) >= Some(at_least));
+}
+
+fn most_seen(server: &Postgres) -> u32 {
+    server.sql("SELECT max(n) FROM t").parse().unwrap()
+}
+
+fn share(limit: &Value, name: &str) -> Option<u64> {
+    limit["holders"].as_array()?.iter().find(|holder| holder["name"] == name)?["share"].as_u64()
+}
+
+#[test]
+fn three_pgbouncers_stay_within_one_limit_while_the_load_moves() {
+    require!("initdb", "pgbouncer", "pgbench");
+    let (server, folder) = (monitored(""), limit(24));
+    let serve = Serve::start(&folder, "");
+    let pgbouncers = [(); 3].map(|()| PgBouncer::start(&server, FLOOR));
+    let agents = pgbouncers.each_ref().map(|it| Worker::agent(&folder, &serve, &it.admin_url(), ""));
+    for (pgbouncer, agent) in pgbouncers.iter().zip(&agents) {
+        let crowd = Crowd::new(&folder, &pgbouncer.url());
+        until_open(agent, 20.0);
+        crowd.stop_without_failures();
+    }
+    let crowds = pgbouncers.each_ref().map(|it| Crowd::new(&folder, &it.url()));
+    agents.iter().for_each(|agent| agent.until(OPEN, 8.0));
+    pgbouncers[0].admin("RELOAD");
+    wait_for("it notices", || agents[0].daemon.log().matches("the settings of its file").count() == 2);
+    agents[0].until("pgheadroom_agent_cap", 8.0);
+    crowds.into_iter().for_each(Crowd::stop_without_failures);
+    assert_eq!(most_seen(&server), 24);
+    agents[0].until_logged("the server ends the queries of killed clients");
+}
+
+#[test]
+fn aliases_and_users_divide_one_share_which_outlasts_the_control_plane() {
+    require!("initdb", "pgbouncer", "pgbench");
+    let (server, folder) = (monitored("client_connection_check_interval = 0"), limit(16));
+    let (mut serve, pgbouncer) = (Serve::start(&folder, ""), PgBouncer::with_aliases(&server, &["a", "b"], FLOOR));
+    let agent = Worker::agent(&folder, &serve, &pgbouncer.admin_url(), "");
+    agent.until_logged("set client_connection_check_interval");
+    let first = Crowd::new(&folder, &pgbouncer.url_for("app", "a"));
+    until_open(&agent, 8.0);
+    let others = [("postgres", "a"), ("app", "b")].map(|(user, alias)| Crowd::new(&folder, &pgbouncer.url_for(user, alias)));
+    until_sessions(&server, 4, "usename = 'postgres' AND application_name = 'pgbench'");
+
+    serve.daemon.end(Signal::KILL);
+    agent.until("pgheadroom_holder_connected", 0.0);
+    pgbouncer.admin("RELOAD");
+    wait_for("it notices", || agent.daemon.log().matches("the settings of its file").count() == 2);
+    agent.until("pgheadroom_agent_cap", 16.0);
+    others.into_iter().chain([first]).for_each(Crowd::stop_without_failures);
+    assert!(most_seen(&server) <= 16);
+}
+
+#[test]
+fn a_dead_agents_share_counts_until_it_returns_says_goodbye_or_is_evicted() {
+    require!("initdb", "pgbouncer", "pgbench");
+    let (server, folder) = (monitored(""), limit(12));
+    let mut serve = Serve::start(&folder, "");
+    let [mut a, b] = [(); 2].map(|()| PgBouncer::start(&server, FLOOR));
+    let agent = |serve: &Serve, of: &PgBouncer, name: &str| Worker::agent(&folder, serve, &of.admin_url(), &format!("--name {name}"));
+    let (mut first, mut second) = (agent(&serve, &a, "a"), agent(&serve, &b, "b"));
+    let crowd = Crowd::new(&folder, &a.url());
+    until_open(&first, 10.0);
+    first.daemon.end(Signal::KILL);
+    let other_crowd = Crowd::new(&folder, &b.url());
+    // A restart of the control plane does not forget it either.
+    serve.daemon.end(Signal::KILL);
+    serve = Serve::with(&folder, serve.port, "", &[]);
+    let is_long_silent = |limit: &Value| limit["holders"][0]["silent_s"].as_u64() > Some(13);
+    assert_eq!(share(&serve.until(ORDERS, is_long_silent), "a"), Some(10));
+    assert_eq!(second.metric("pgheadroom_agent_cap"), Some(2.0));
+
+    first = agent(&serve, &a, "a");
+    second.until(OPEN, 6.0);
+    assert_eq!(first.daemon.end(Signal::TERM), Some(0));
+    second.until(OPEN, 10.0);
+    assert_eq!(share(&serve.get(ORDERS), "a"), Some(2));
+    crowd.stop_without_failures();
+    a.daemon.end(Signal::KILL);
+    serve.command("limits evict orders a").file();
+    second.until(OPEN, 12.0);
+    other_crowd.stop_without_failures();
+    assert_eq!(most_seen(&server), 12);
+
+    let mut b = b;
+    b.daemon.end(Signal::KILL);
+    second.until("pgheadroom_agent_up", 0.0);
+    let ini = std::fs::read_to_string(b.folder.path().join("pgbouncer.ini")).unwrap();
+    b = PgBouncer::of_file(&ini, b.port);
+    let crowd = Crowd::new(&folder, &b.url());
+    second.until(OPEN, 12.0);
+    crowd.stop_without_failures();
+    b.daemon.end(Signal::KILL);
+    assert_eq!(second.daemon.end(Signal::TERM), Some(0));
+    serve.until(ORDERS, |limit| limit["holders"] == json!([]));
+}
+
+#[test]
+fn a_dead_agent_is_evicted_once_its_pod_is_gone() {
+    require!("initdb", "pgbouncer", Kubernetes::PROGRAMS[0], Kubernetes::PROGRAMS[1]);
+    let (server, folder, cluster) = (monitored(""), limit(12), Kubernetes::start());
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": { "name": "here", "namespace": "default" },
+        "spec": { "containers": [{ "name": "pgbouncer", "image": "pgbouncer" }] }
+    });
+    wait_for("it takes pods", || cluster.try_apply(&pod.to_string()).is_ok());
+    let serve = Serve::with(&folder, free_port(), "--kubernetes", &[("KUBECONFIG", &cluster.kubeconfig)]);
+    let _pgbouncers = ["here", "gone"].map(|pod| {
+        let pgbouncer = PgBouncer::start(&server, FLOOR);
+        Worker::agent(&folder, &serve, &pgbouncer.admin_url(), &format!("--pod default/{pod}"));
+        pgbouncer
+    });
+    let limit = serve.until(ORDERS, |limit| share(limit, "pod/default/gone").is_none());
+    assert!(share(&limit, "pod/default/here").is_some(), "{limit}");
+}
+
+#[test]
+fn what_it_cannot_bound_is_refused_with_the_reason() {
+    require!("initdb", "pgbouncer");
+    let (server, folder) = (monitored(""), limit(3));
+    let serve = Serve::start(&folder, "");
+    let run = |url: &str, limit: &str| folder.run(&format!("agent --pgbouncer {url} --control {} --limit {limit}", serve.url()));
+    let fitting = PgBouncer::start(&server, FLOOR);
+    let _agent = Worker::agent(&folder, &serve, &fitting.admin_url(), "");
+    let alias = |line: &str| format!("{FLOOR}\n[databases]\n{line} host=127.0.0.1 port={}", server.port);
+    for (settings, reason) in [
+        (FLOOR.to_owned(), "floor"),
+        (String::new(), "max_db_connections = 2"),
+        (format!("{FLOOR}\npool_mode = session"), "session pooling"),
+        (format!("{FLOOR}\n[users]\napp = pool_mode=session"), "the user app has session pooling"),
+        (alias("other = pool_mode=session"), "the alias other has session pooling"),
+        (alias("* ="), "`*`"),
+    ] {
+        run(&PgBouncer::start(&server, &settings).admin_url(), "orders").is_refused(reason);
+    }
+    let other = PgBouncer::start(&server, &format!("{FLOOR}\nstats_users = app"));
+    run(&other.url_for("app", "pgbouncer"), "orders").is_refused("admin_users");
+    serve.command("limits set other --max 9").file();
+    run(&other.admin_url(), "other").is_refused("transactions");
+
+    let observer = Worker::agent(&folder, &serve, &other.url_for("app", "pgbouncer"), "--observe");
+    output(command("psql").args([&other.url(), "-c", "SELECT 1"]));
+    wait_for("it counts", || observer.metric(OPEN) >= Some(1.0));
+    assert_eq!(serve.get(ORDERS)["holders"].as_array().unwrap().len(), 1);
+}

@@ -1,0 +1,108 @@
+//! A client that speaks PostgreSQL's protocol message by message, and tells each answer in a letter.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use crate::admission::LONG;
+
+pub(crate) struct Speaker {
+    pub(crate) socket: TcpStream,
+    key: Vec<u8>,
+    /// The text of the last error.
+    pub(crate) error: String,
+}
+
+pub(crate) const SYNC: &[u8] = b"S\0\0\0\x04";
+pub(crate) const FLUSH: &[u8] = b"H\0\0\0\x04";
+pub(crate) const COPY_DONE: &[u8] = b"c\0\0\0\x04";
+
+pub(crate) fn message(tag: u8, body: &[u8]) -> Vec<u8> {
+    [&[tag], &(body.len() as u32 + 4).to_be_bytes()[..], body].concat()
+}
+
+pub(crate) fn packet(code: u32, body: &[u8]) -> Vec<u8> {
+    [&(body.len() as u32 + 8).to_be_bytes(), &code.to_be_bytes(), body].concat()
+}
+
+pub(crate) fn query(sql: &str) -> Vec<u8> {
+    message(b'Q', format!("{sql}\0").as_bytes())
+}
+
+pub(crate) fn parse(sql: &str) -> Vec<u8> {
+    message(b'P', format!("\0{sql}\0\0\0").as_bytes())
+}
+
+/// Parse, Bind and Execute.
+pub(crate) fn execute(sql: &str) -> Vec<u8> {
+    [parse(sql), message(b'B', &[0; 8]), message(b'E', &[0; 5])].concat()
+}
+
+impl Speaker {
+    pub(crate) fn silent(port: u16) -> Self {
+        let socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
+        socket.set_read_timeout(Some(LONG)).unwrap();
+        Self { socket, key: Vec::new(), error: String::new() }
+    }
+
+    /// Sends the start-up packet of protocol 3.`minor`.
+    pub(crate) fn greet(port: u16, minor: u32, parameters: &str) -> Self {
+        let mut speaker = Self::silent(port);
+        speaker.say(&[&packet(3 << 16 | minor, format!("user\0app\0{parameters}\0").as_bytes())]);
+        speaker
+    }
+
+    #[track_caller]
+    pub(crate) fn new(port: u16) -> Self {
+        let mut speaker = Self::greet(port, 0, "");
+        assert_eq!(speaker.hear(), "R K ZI");
+        speaker
+    }
+
+    pub(crate) fn say(&mut self, messages: &[&[u8]]) -> &mut Self {
+        self.socket.write_all(&messages.concat()).unwrap();
+        self
+    }
+
+    pub(crate) fn ask(&mut self, sql: &str) -> String {
+        self.say(&[&query(sql)]).hear()
+    }
+
+    pub(crate) fn hear(&mut self) -> String {
+        self.hear_until('Z')
+    }
+
+    /// An error has its code after its letter, and ReadyForQuery its status. The connection's end is `.`.
+    pub(crate) fn hear_until(&mut self, last: char) -> String {
+        let mut heard: Vec<String> = Vec::new();
+        while !heard.last().is_some_and(|it| it.starts_with([last, '.'])) {
+            let mut head = [0; 5];
+            if let Err(error) = self.socket.read_exact(&mut head) {
+                assert_ne!(error.kind(), std::io::ErrorKind::WouldBlock, "only {heard:?} came");
+                heard.push(".".to_owned());
+                continue;
+            }
+            let mut body = vec![0; u32::from_be_bytes(head[1..].try_into().unwrap()) as usize - 4];
+            self.socket.read_exact(&mut body).unwrap();
+            let text = String::from_utf8_lossy(&body);
+            let field = |letter| text.split('\0').find_map(|it| it.strip_prefix(letter)).unwrap();
+            match head[0] {
+                b'S' => {}
+                b'Z' => heard.push(format!("Z{text}")),
+                b'E' => {
+                    self.error = format!("{}: {}", field('V'), field('M'));
+                    heard.push(format!("E{}", field('C')));
+                }
+                tag => heard.push(char::from(tag).to_string()),
+            }
+            if head[0] == b'K' {
+                self.key = body;
+            }
+        }
+        heard.join(" ")
+    }
+
+    pub(crate) fn cancel(&self) {
+        let mut other = Self::silent(self.socket.peer_addr().unwrap().port());
+        assert_eq!(other.say(&[&packet(80_877_102, &self.key)]).hear(), ".");
+    }
+}
