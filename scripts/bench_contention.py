@@ -28,7 +28,8 @@ def main() -> None:
     print("| Clients | Transactions per second | Of the best | The model |\n|--:|--:|--:|--:|")
     for clients, rate in zip(CLIENTS, medians, strict=True):
         load = clients / capacity
-        print(f"| {clients} | {rate:.0f} | {rate / max(medians):.0%} | {min(load, 1 / (1 + CONTENTION * (load - 1))):.0%} |")
+        model = min(load, 1 / (1 + CONTENTION * (load - 1)))
+        print(f"| {clients} | {rate:.0f} | {rate / max(medians):.0%} | {model:.0%} |")
 
 
 if __name__ == "__main__":

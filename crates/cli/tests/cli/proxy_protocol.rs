@@ -281,7 +281,7 @@ fn it_can_observe_and_doctor_understands_its_metrics() {
     clients.iter_mut().for_each(|client| _ = client.say(&[&query(SLEEP)]));
     rig.proxy.until(WAITING, 2.0);
     let (url, port) = (rig.server.url_as("monitor"), rig.proxy.metrics);
-    doctor(&format!("--url {url} --vcpus 8 --metrics http://127.0.0.1:{port}/metrics")).is("limit_reached", "orders");
+    doctor(&format!("--url {url} --vcpus 8 --metrics http://127.0.0.1:{port}/metrics")).is("limit_reached", "from 1 to 3");
     drop(clients);
     rig.serve.until("/v1/history?label=export", |history| history["outcomes"]["admitted"].as_u64() >= Some(1));
 

@@ -1,6 +1,6 @@
 //! PgBouncer's admin console.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use pgheadroom_pool::tokio_postgres::{SimpleQueryMessage, SimpleQueryRow};
 use pgheadroom_pool::{Session, Target, raw};
@@ -10,8 +10,6 @@ use super::resizer::Order;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// No alias has this name, unless `*` gives it one.
-const PROBE: &str = "pgheadroom_probe";
 
 pub(super) struct Console(Session);
 
@@ -46,9 +44,10 @@ impl Console {
         self.run("RELOAD").await
     }
 
-    /// The console does not list `*`.
+    /// The console does not list `*`, but with it any name is an alias. That alias lingers, so the name is new.
     pub(super) async fn has_wildcard(&self) -> bool {
-        self.run(&format!("ENABLE {PROBE}")).await.is_ok()
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+self.obey(&Order::Reconnect(format!("pgheadroom_probe_{}", now.as_millis()))).await.is_ok()
     }
 
     pub(super) async fn read(&self) -> Result<Reading, String> {
