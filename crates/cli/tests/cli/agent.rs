@@ -84,7 +84,8 @@ fn aliases_and_users_divide_one_share_which_outlasts_the_control_plane() {
     agent.until_logged("set client_connection_check_interval");
     let first = Crowd::new(&folder, &pgbouncer.url_for("app", "a"));
     until_open(&agent, 8.0);
-    let others = [("postgres", "a"), ("app", "b")].map(|(user, alias)| Crowd::new(&folder, &pgbouncer.url_for(user, alias)));
+    let others =
+        [("postgres", "a"), ("app", "b")].map(|(user, alias)| Crowd::new(&folder, &pgbouncer.url_for(user, alias)));
     until_sessions(&server, 4, "usename = 'postgres' AND application_name = 'pgbench'");
 
     serve.daemon.end(Signal::KILL);
@@ -102,7 +103,9 @@ fn a_dead_agents_share_counts_until_it_returns_says_goodbye_or_is_evicted() {
     let (server, folder) = (monitored(""), limit(14));
     let mut serve = Serve::start(&folder, "");
     let [mut a, b] = [(); 2].map(|()| PgBouncer::start(&server, FLOOR));
-    let agent = |serve: &Serve, of: &PgBouncer, name: &str| Worker::agent(&folder, serve, &of.admin_url(), &format!("--name {name}"));
+    let agent = |serve: &Serve, of: &PgBouncer, name: &str| {
+        Worker::agent(&folder, serve, &of.admin_url(), &format!("--name {name}"))
+    };
     let (mut first, mut second) = (agent(&serve, &a, "a"), agent(&serve, &b, "b"));
     let crowd = Crowd::new(&folder, &a.url());
     until_open(&first, 10.0);
@@ -164,7 +167,9 @@ fn what_it_cannot_bound_is_refused_with_the_reason() {
     require!("initdb", "pgbouncer");
     let (server, folder) = (monitored(""), limit(3));
     let serve = Serve::start(&folder, "");
-    let run = |url: &str, limit: &str| folder.run(&format!("agent --pgbouncer {url} --control {} --limit {limit}", serve.url()));
+    let run = |url: &str, limit: &str| {
+        folder.run(&format!("agent --pgbouncer {url} --control {} --limit {limit}", serve.url()))
+    };
     let fitting = PgBouncer::start(&server, FLOOR);
     let _agent = Worker::agent(&folder, &serve, &fitting.admin_url(), "");
     let alias = |line: &str| format!("{FLOOR}\n[databases]\n{line} host=127.0.0.1 port={}", server.port);

@@ -41,7 +41,11 @@ fn three_proxies_never_run_more_than_the_limit_by_the_servers_own_count() {
                 scope.spawn(move || output(&mut pgbench));
             }
         });
-        assert_eq!(server.sql("SELECT max(n), count(*) FROM t; DELETE FROM t WHERE ctid <> '(0,1)'"), "8|961", "{mode}");
+        assert_eq!(
+            server.sql("SELECT max(n), count(*) FROM t; DELETE FROM t WHERE ctid <> '(0,1)'"),
+            "8|961",
+            "{mode}"
+        );
         serve.until(ORDERS, |limit| limit["in_use"] == 0);
     }
 }
@@ -102,7 +106,14 @@ class Use { public static void main(String[] args) throws Exception {
 
 #[test]
 fn drivers_work_through_it_and_keep_their_connections_after_a_refusal() {
-    require!("initdb", "pgbouncer", "python/python", "java", "/usr/share/java/HikariCP.jar", "/usr/share/java/postgresql.jar");
+    require!(
+        "initdb",
+        "pgbouncer",
+        "python/python",
+        "java",
+        "/usr/share/java/HikariCP.jar",
+        "/usr/share/java/postgresql.jar"
+    );
     let (server, folder) = (monitored(""), limited("max: 1"));
     let serve = Serve::start(&folder, "");
     let proxy = Worker::proxy(&folder, &serve, server.port, "--max-wait 1500ms");

@@ -88,7 +88,9 @@ fn a_refusal_is_an_error_in_order_and_nothing_of_its_transaction_reaches_the_ser
     }
     assert_eq!(rig.rows(), "1");
     drop(holder);
-    wait_for("it is admitted", || client.ask("SELECT FROM pg_settings WHERE name = 'work_mem' AND setting <> '77'") == "T D C ZI");
+    wait_for("it is admitted", || {
+        client.ask("SELECT FROM pg_settings WHERE name = 'work_mem' AND setting <> '77'") == "T D C ZI"
+    });
 }
 
 #[test]
@@ -281,7 +283,8 @@ fn it_can_observe_and_doctor_understands_its_metrics() {
     clients.iter_mut().for_each(|client| _ = client.say(&[&query(SLEEP)]));
     rig.proxy.until(WAITING, 2.0);
     let (url, port) = (rig.server.url_as("monitor"), rig.proxy.metrics);
-    doctor(&format!("--url {url} --vcpus 8 --metrics http://127.0.0.1:{port}/metrics")).is("limit_reached", "from 1 to 3");
+    doctor(&format!("--url {url} --vcpus 8 --metrics http://127.0.0.1:{port}/metrics"))
+        .is("limit_reached", "from 1 to 3");
     drop(clients);
     rig.serve.until("/v1/history?label=export", |history| history["outcomes"]["admitted"].as_u64() >= Some(1));
 

@@ -10,7 +10,6 @@ use super::resizer::Order;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
-
 pub(super) struct Console(Session);
 
 fn text<'a>(row: &'a SimpleQueryRow, column: &str) -> &'a str {
@@ -47,7 +46,7 @@ impl Console {
     /// The console does not list `*`, but with it any name is an alias. That alias lingers, so the name is new.
     pub(super) async fn has_wildcard(&self) -> bool {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-self.obey(&Order::Reconnect(format!("pgheadroom_probe_{}", now.as_millis()))).await.is_ok()
+        self.obey(&Order::Reconnect(format!("pgheadroom_probe_{}", now.as_millis()))).await.is_ok()
     }
 
     pub(super) async fn read(&self) -> Result<Reading, String> {

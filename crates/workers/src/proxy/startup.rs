@@ -55,9 +55,9 @@ pub(super) async fn greet(mut socket: TcpStream, tls: Option<TlsAcceptor>) -> io
     while !(is_direct && tls.is_some()) {
         match read(&mut socket).await? {
             (SSL, _) if tls.is_some() => {
-socket.write_all(b"S").await?;
-break;
-}
+                socket.write_all(b"S").await?;
+                break;
+            }
             (code @ (SSL | GSS), _) if !declined.contains(&code) => declined.push(code),
             (code, body) => {
                 return Greeting { client: Box::new(socket), is_encrypted: false, code, body }.checked().await;
