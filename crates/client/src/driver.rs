@@ -132,12 +132,14 @@ impl Core {
         self.limits.read().values().for_each(|limit| act(&limit.name, &mut limit.state.lock()));
     }
 
-    fn due_reports(&self) -> Vec<Report> {
-        let mut reports = Vec::new();
-        self.each(|name, state| {
-            reports.extend(state.holder.report(self.now()).map(|report| Report::new(name, report)))
+    /// Also when the first news that is being held back is due.
+    fn due_reports(&self) -> (Vec<Report>, Option<Time>) {
+        let (mut reports, mut held_until) = (Vec::new(), None);
+        self.each(|name, State { holder, .. }| {
+            reports.extend(holder.report(self.now()).map(|report| Report::new(name, report)));
+            held_until = held_until.into_iter().chain(holder.has_news().then(|| holder.due())).min();
         });
-        reports
+        (reports, held_until)
     }
 
     /// The transport pulls from this, so whatever happens while it is busy goes out as one report.
@@ -149,15 +151,23 @@ impl Core {
             false => self.random[..24].to_vec(),
         };
         let hello = Reports { secret, name, reports: Vec::new() };
+        let mut alarm = Box::pin(sleep(Duration::ZERO));
         stream::iter([hello]).chain(stream::poll_fn(move |cx| {
             if self.failures.load(Relaxed) != connection {
                 return Poll::Ready(None);
             }
             self.bell.register(cx.waker());
-            match self.due_reports() {
-                reports if reports.is_empty() => Poll::Pending,
-                reports => Poll::Ready(Some(Reports { reports, ..Reports::default() })),
+            let (reports, held_until) = self.due_reports();
+            if !reports.is_empty() {
+                return Poll::Ready(Some(Reports { reports, ..Reports::default() }));
             }
+            if let Some(due) = held_until {
+                alarm.as_mut().reset((self.origin + due).into());
+                if alarm.as_mut().poll(cx).is_ready() {
+                    cx.waker().wake_by_ref();
+                }
+            }
+            Poll::Pending
         }))
     }
 

@@ -21,6 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Queue {
     /// Until they are sent, their times are by the holder's monotonic clock.
     entries: Vec<Entry>,
+    /// The last round's buffer. Fresh memory's page faults would cost an admission more than all the rest.
+    spare: Vec<Entry>,
     /// The empty label is 0, and is not in here.
     labels: HashMap<String, u32>,
     /// Taken out, and not yet stored.
@@ -68,9 +70,12 @@ impl Queue {
 fn batches(limit: &Shared, core: &Core) -> Vec<Batch> {
     let mut state = limit.state.lock();
     let queue = &mut state.history;
-    let (entries, names) = (std::mem::take(&mut queue.entries), queue.labels.clone());
-    let mut dropped =
-        if entries.is_empty() { 0 } else { queue.dropped - std::mem::replace(&mut queue.told_of, queue.dropped) };
+    if queue.entries.is_empty() {
+        return Vec::new();
+    }
+    let (mut entries, names) =
+        (std::mem::replace(&mut queue.entries, std::mem::take(&mut queue.spare)), queue.labels.clone());
+    let mut dropped = queue.dropped - std::mem::replace(&mut queue.told_of, queue.dropped);
     queue.sending += entries.len();
     drop(state);
     let mut labels = vec![String::new(); names.len() + 1];
@@ -84,7 +89,14 @@ fn batches(limit: &Shared, core: &Core) -> Vec<Batch> {
         entries: entries.iter().map(|entry| Entry { at: entry.at + origin, ..*entry }).collect(),
         dropped: std::mem::take(&mut dropped),
     };
-    entries.chunks(MOST_ENTRIES).map(batch).collect()
+    let batches = entries.chunks(MOST_ENTRIES).map(batch).collect();
+    entries.clear();
+    let queue = &mut limit.state.lock().history;
+    queue.spare = entries;
+    if queue.entries.is_empty() && queue.entries.capacity() < queue.spare.capacity() {
+        std::mem::swap(&mut queue.entries, &mut queue.spare);
+    }
+    batches
 }
 
 /// Sends each batch until it is stored. It ends once the client is closing and nothing is left.

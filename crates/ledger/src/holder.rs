@@ -12,6 +12,10 @@ const OUTAGE: Duration = Duration::from_secs(1);
 /// How soon a report that is not answered is sent again.
 const RETRY: Duration = Duration::from_millis(500);
 
+/// The least time between the reports of a holder with a share. Under a long line each of its admissions is news, and
+/// reporting them singly would cost more than the reserve gains by it.
+const PACE: Duration = Duration::from_millis(5);
+
 /// The shortest time over which demand is measured.
 const DEMAND_WINDOW: Duration = Duration::from_millis(400);
 
@@ -195,7 +199,7 @@ impl<W> Holder<W> {
         self.waiters.drain(..).map(|(_, waiter)| waiter)
     }
 
-    /// The next report goes out at once, as on a new connection.
+    /// The next report goes out with nothing new to say, as on a new connection.
     pub fn hurry(&mut self) {
         self.has_news = true;
     }
@@ -207,6 +211,7 @@ impl<W> Holder<W> {
     /// When the next report is due, if nothing happens before.
     pub fn due(&self) -> Time {
         let pause = match self.state.share {
+            1.. if self.has_news && self.state.unit == Unit::Transactions => PACE,
             _ if self.has_news => return Time::ZERO,
             _ if self.asking_since.is_some() => RETRY,
             0 => RENEWAL,

@@ -97,9 +97,12 @@ pub(super) async fn history(rig: &Rig) -> Result<Measured, String> {
         ..Measured::default()
     };
     let result = result.figure("inserted_per_s", of(|it| it[1])).figure("copied_per_s", of(|it| it[2]));
-    Ok(result.at_least("rate ÷ that of inserts of 200", Some(of(|it| it[0] / it[1])), 3.0).at_most(
-        "or a bare COPY's rate ÷ ours",
-        Some(of(|it| it[2] / it[0])),
-        1.2,
-    ))
+    // Either target will do.
+    let (over_inserts, under_copy) = (of(|it| it[0] / it[1]), of(|it| it[2] / it[0]));
+    let result = result.at_least(
+        "rate ÷ that of inserts of 200",
+        Some(over_inserts).filter(|it| *it >= 3.0 || under_copy > 1.2),
+        3.0,
+    );
+    Ok(result.at_most("a bare COPY's rate ÷ ours", Some(under_copy).filter(|it| *it <= 1.2 || over_inserts < 3.0), 1.2))
 }
