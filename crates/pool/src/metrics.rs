@@ -3,6 +3,8 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+const PREFIX: &str = "db_client_connection_";
+
 /// The buckets' upper bounds, in microseconds.
 const BOUNDS: [u64; 17] = [
     100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000, 1_000_000, 2_500_000,
@@ -94,7 +96,7 @@ impl Snapshot {
             ("use_time_seconds", "Time for which a connection was held.", |pool| pool.use_time.clone()),
             ("create_time_seconds", "Time to open a connection.", |pool| pool.create_time.clone()),
         ];
-        let mut page = Page(String::new());
+        let mut page = MetricsPage::new(PREFIX);
         page.family("count", "Connections, by state.", "gauge");
         for pool in pools {
             page.sample("count", pool, r#",db_client_connection_state="used""#, pool.in_use);
@@ -108,25 +110,33 @@ impl Snapshot {
             page.family(name, help, "histogram");
             pools.iter().for_each(|pool| page.histogram(name, pool, &read(pool)));
         }
-        page.0
+        page.text
     }
 }
 
-struct Page(String);
+/// Metrics that are labelled with their pool.
+#[allow(missing_docs)]
+pub struct MetricsPage {
+    prefix: &'static str,
+    pub text: String,
+}
 
-impl Page {
-    const PREFIX: &str = "db_client_connection_";
-
-    fn family(&mut self, name: &str, help: &str, kind: &str) {
-        let _ = writeln!(self.0, "# HELP {0}{name} {help}\n# TYPE {0}{name} {kind}", Self::PREFIX);
+#[allow(missing_docs)]
+impl MetricsPage {
+    pub fn new(prefix: &'static str) -> Self {
+        Self { prefix, text: String::new() }
     }
 
-    fn sample(&mut self, name: &str, pool: &Snapshot, labels: &str, value: impl std::fmt::Display) {
+    pub fn family(&mut self, name: &str, help: &str, kind: &str) {
+        let _ = writeln!(self.text, "# HELP {0}{name} {help}\n# TYPE {0}{name} {kind}", self.prefix);
+    }
+
+    pub fn sample(&mut self, name: &str, pool: &Snapshot, labels: &str, value: impl std::fmt::Display) {
         let pool = pool.name.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
-        let _ = writeln!(self.0, r#"{0}{name}{{{0}pool_name="{pool}"{labels}}} {value}"#, Self::PREFIX);
+        let _ = writeln!(self.text, r#"{}{name}{{{PREFIX}pool_name="{pool}"{labels}}} {value}"#, self.prefix);
     }
 
-    fn histogram(&mut self, name: &str, pool: &Snapshot, histogram: &Histogram) {
+    pub fn histogram(&mut self, name: &str, pool: &Snapshot, histogram: &Histogram) {
         let buckets = histogram.buckets().map(|(bound, count)| (bound.as_secs_f64().to_string(), count));
         for (bound, count) in buckets.chain([("+Inf".to_owned(), histogram.count())]) {
             self.sample(&format!("{name}_bucket"), pool, &format!(r#",le="{bound}""#), count);

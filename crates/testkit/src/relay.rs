@@ -14,6 +14,7 @@ struct Shared {
     /// Connections accepted before this one pass nothing on.
     silent_before: AtomicUsize,
     stopped: AtomicBool,
+    round_trips: AtomicUsize,
 }
 
 pub struct Relay {
@@ -34,9 +35,11 @@ impl Relay {
                 shared.open.fetch_add(1, SeqCst);
                 thread::spawn(move || {
                     let silent = || number < shared.silent_before.load(SeqCst);
+                    let is_asked = AtomicBool::new(false);
+                    let answer = || _ = shared.round_trips.fetch_add(is_asked.swap(false, SeqCst).into(), SeqCst);
                     thread::scope(|scope| {
-                        scope.spawn(|| pass(&server, &client, &silent));
-                        pass(&client, &server, &silent);
+                        scope.spawn(|| pass(&server, &client, &silent, answer));
+                        pass(&client, &server, &silent, || is_asked.store(true, SeqCst));
                         shared.open.fetch_sub(1, SeqCst);
                     });
                 });
@@ -50,16 +53,22 @@ impl Relay {
         self.shared.silent_before.store(self.shared.accepted.load(SeqCst), SeqCst);
     }
 
+    /// How often a server has begun to answer.
+    pub fn round_trips(&self) -> usize {
+        self.shared.round_trips.load(SeqCst)
+    }
+
     /// Connections that their clients have not closed.
     pub fn open(&self) -> usize {
         self.shared.open.load(SeqCst)
     }
 }
 
-fn pass(mut from: &TcpStream, mut to: &TcpStream, silent: &impl Fn() -> bool) {
+fn pass(mut from: &TcpStream, mut to: &TcpStream, silent: &impl Fn() -> bool, on_bytes: impl Fn()) {
     let _ = to.set_nodelay(true);
     let mut bytes = [0; 16 * 1024];
     while let Ok(read @ 1..) = from.read(&mut bytes) {
+        on_bytes();
         if !silent() && to.write_all(&bytes[..read]).is_err() {
             break;
         }

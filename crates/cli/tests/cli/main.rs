@@ -7,6 +7,7 @@ mod speaker;
 mod support;
 mod workers;
 
+mod adk;
 mod admission;
 mod agent;
 mod alerts;

@@ -6,6 +6,8 @@ use std::io::ErrorKind::{ConnectionRefused, NotFound};
 pub use super::socket::Io;
 use super::{Failure, Route, Target};
 pub use crate::error::describe;
+pub use crate::metrics::MetricsPage;
+use crate::{Connection, Histogram, Pool};
 
 async fn routes(target: &Target) -> Result<Vec<Route>, Failure> {
     let mut routes = Vec::new();
@@ -48,4 +50,17 @@ pub fn with_database(target: &Target, database: &str) -> Target {
 /// Its hosts and ports.
 pub fn place(target: &Target) -> String {
     target.hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+}
+
+pub fn target(pool: &Pool) -> &Target {
+    pool.target()
+}
+
+pub fn record(histogram: &mut Histogram, time: std::time::Duration) {
+    histogram.record(time);
+}
+
+/// When polled it cancels whatever then runs on `connection`, which it does not borrow. Discard that afterwards.
+pub fn canceller(connection: &Connection) -> impl Future<Output = std::io::Result<()>> + use<> {
+    connection.session().canceller(|_| ())
 }

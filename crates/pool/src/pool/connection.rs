@@ -33,6 +33,10 @@ impl Connection {
         self.slot.as_ref().expect("present until dropped")
     }
 
+    pub(crate) fn session(&self) -> &crate::Session {
+        &self.slot().session
+    }
+
     /// Prepares `sql`, or finds it among this connection's recent statements. When a change of schema makes the server
     /// refuse one, the cache is emptied, so the next try succeeds.
     pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {

@@ -69,6 +69,10 @@ impl Pool {
         &self.0.0
     }
 
+    pub(crate) fn target(&self) -> &Target {
+        &self.shared().settings.target
+    }
+
     async fn open_first(&self) -> Result<(), Error> {
         let seat = self.shared().seat(&mut self.shared().state.lock());
         self.shared().open(seat).await

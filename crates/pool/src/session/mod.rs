@@ -7,7 +7,7 @@ mod tap;
 use std::future::poll_fn;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 use std::{fmt, io};
@@ -41,7 +41,7 @@ pub struct Session {
     driver: Driver,
     route: Route,
     /// Requests to cancel that were sent and not confirmed. Any of them could still hit a later query.
-    loose_cancels: AtomicUsize,
+    loose_cancels: AtomicIsize,
     notifications: Mutex<mpsc::Receiver<Notification>>,
 }
 
@@ -129,16 +129,23 @@ impl Session {
     ///
     /// Use this in place of [`Client::cancel_token`], which does not know the way to the server.
     pub async fn cancel(&self) -> io::Result<()> {
-        let key = self.driver.link.protocol.lock().cancel_key.clone();
-        let mut io = self.route.open().await?.io;
-        self.loose_cancels.fetch_add(1, Relaxed);
-        io.write_all(&[&(key.len() as u32 + 8).to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), &key[..]].concat())
-            .await?;
-        io.flush().await?;
-        // The server hangs up when it has signalled the backend. Until then, the request could hit a later query.
-        let _ = io.read(&mut [0]).await;
-        self.loose_cancels.fetch_sub(1, Relaxed);
-        Ok(())
+        self.canceller(|change| _ = self.loose_cancels.fetch_add(change, Relaxed)).await
+    }
+
+    /// `loose` is told 1 as the request goes out, and -1 once it can no longer hit a later query.
+    pub(crate) fn canceller<F: Fn(isize)>(&self, loose: F) -> impl Future<Output = io::Result<()>> + use<F> {
+        let (key, route) = (self.driver.link.protocol.lock().cancel_key.clone(), self.route.clone());
+        async move {
+            let mut io = route.open().await?.io;
+            loose(1);
+            io.write_all(&[&(key.len() as u32 + 8).to_be_bytes(), &CANCEL_REQUEST.to_be_bytes(), &key[..]].concat())
+                .await?;
+            io.flush().await?;
+            // The server hangs up when it has signalled the backend.
+            let _ = io.read(&mut [0]).await;
+            loose(-1);
+            Ok(())
+        }
     }
 
     /// Says goodbye, and waits for up to `patience` until the server has freed its slot.

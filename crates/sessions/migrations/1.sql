@@ -1,0 +1,333 @@
+-- Additions to ADK's tables. None rewrites or scans a table.
+--
+-- Each operation is a function, so it takes one round trip and keeps its plans, also behind PgBouncer. Locks are taken
+-- in the order of ADK's own service: session, application, user. The `enable_` settings keep a plan that was made
+-- while a table was small, or had no statistics, on the index that costs the same in a session of any length.
+
+ALTER TABLE sessions
+    ADD COLUMN revision bigint NOT NULL DEFAULT 0,
+    -- Both are null until an older session's events have been counted.
+    ADD COLUMN last_seq bigint,
+    -- Older events are numbered from the newest down, so those that are left are always 1 to `unnumbered`.
+    ADD COLUMN unnumbered bigint;
+ALTER TABLE sessions
+    -- So a session that is deleted and made again does not repeat a revision.
+    ALTER COLUMN revision SET DEFAULT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
+    ALTER COLUMN last_seq SET DEFAULT 0,
+    ALTER COLUMN unnumbered SET DEFAULT 0;
+ALTER TABLE events ADD COLUMN seq bigint;
+
+-- One row.
+CREATE TABLE pgheadroom_sessions_schema (
+    version integer NOT NULL,
+    -- The key of the session that numbering goes on from. Null once it is done.
+    number_from text[]
+);
+INSERT INTO pgheadroom_sessions_schema SELECT 1, (SELECT ARRAY['', '', ''] FROM sessions LIMIT 1);
+
+-- Other writers ------------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION pgheadroom_revise() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    NEW.revision := OLD.revision + 1;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER pgheadroom_revise BEFORE UPDATE ON sessions FOR EACH ROW
+WHEN (NEW.revision = OLD.revision AND NEW.unnumbered IS NOT DISTINCT FROM OLD.unnumbered)
+EXECUTE FUNCTION pgheadroom_revise();
+
+CREATE FUNCTION pgheadroom_count(app text, usr text, sid text) RETURNS bigint LANGUAGE sql STABLE AS $$
+    SELECT count(*) FROM events WHERE (app_name, user_id, session_id) = (app, usr, sid)
+$$;
+
+CREATE FUNCTION pgheadroom_sequence() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+DECLARE
+    last bigint;
+BEGIN
+    PERFORM set_config('search_path', quote_ident(TG_TABLE_SCHEMA), true);
+    SELECT last_seq INTO last FROM sessions
+    WHERE (app_name, user_id, id) = (NEW.app_name, NEW.user_id, NEW.session_id) FOR NO KEY UPDATE;
+    -- An insert that ON CONFLICT is about to skip must not use up a number.
+    PERFORM FROM events
+    WHERE (id, app_name, user_id, session_id) = (NEW.id, NEW.app_name, NEW.user_id, NEW.session_id);
+    IF NOT FOUND THEN
+        last := coalesce(last, pgheadroom_count(NEW.app_name, NEW.user_id, NEW.session_id));
+        NEW.seq := last + 1;
+        UPDATE sessions SET last_seq = NEW.seq, unnumbered = coalesce(unnumbered, last), revision = revision + 1
+        WHERE (app_name, user_id, id) = (NEW.app_name, NEW.user_id, NEW.session_id);
+    END IF;
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER pgheadroom_sequence BEFORE INSERT ON events FOR EACH ROW WHEN (NEW.seq IS NULL)
+EXECUTE FUNCTION pgheadroom_sequence();
+
+-- Numbers about `budget` older events, and says whether any are left.
+CREATE FUNCTION pgheadroom_number(budget bigint) RETURNS boolean LANGUAGE plpgsql
+-- It gives way before a deadlock could cost a writer its transaction.
+SET lock_timeout = '200ms' SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    place text[];
+    s record;
+    todo bigint;
+    done bigint;
+BEGIN
+    SELECT number_from INTO place FROM pgheadroom_sessions_schema FOR UPDATE;
+    WHILE place IS NOT NULL AND budget > 0 LOOP
+        SELECT app_name, user_id, id, unnumbered INTO s FROM sessions
+        WHERE (app_name, user_id, id) >= (place[1], place[2], place[3])
+        ORDER BY app_name, user_id, id LIMIT 1 FOR NO KEY UPDATE;
+        todo := coalesce(s.unnumbered, pgheadroom_count(s.app_name, s.user_id, s.id));
+        IF s.unnumbered IS DISTINCT FROM 0 THEN
+            UPDATE events e SET seq = todo + 1 - newest.n FROM (
+                SELECT ctid, row_number() OVER (ORDER BY timestamp DESC, id DESC) AS n FROM events
+                WHERE (app_name, user_id, session_id) = (s.app_name, s.user_id, s.id) AND seq IS NULL
+                ORDER BY timestamp DESC, id DESC LIMIT budget
+            ) newest WHERE e.ctid = newest.ctid;
+            GET DIAGNOSTICS done = ROW_COUNT;
+            UPDATE sessions
+            SET last_seq = coalesce(last_seq, todo), unnumbered = CASE WHEN done < budget THEN 0 ELSE todo - done END
+            WHERE (app_name, user_id, id) = (s.app_name, s.user_id, s.id);
+            budget := budget - done;
+            EXIT WHEN budget = 0;
+        END IF;
+        budget := budget - 5;
+        SELECT ARRAY[app_name, user_id, id] INTO place FROM sessions
+        WHERE (app_name, user_id, id) > (s.app_name, s.user_id, s.id) ORDER BY app_name, user_id, id LIMIT 1;
+    END LOOP;
+    UPDATE pgheadroom_sessions_schema SET number_from = place;
+    RETURN place IS NOT NULL;
+END $$;
+
+-- Parts of operations ------------------------------------------------------------------------------------------------
+
+CREATE FUNCTION pgheadroom_enter(app text, lock_ms integer) RETURNS text LANGUAGE sql AS $$
+    SELECT set_config('pgheadroom.app_name', app, true) || set_config('lock_timeout', lock_ms::text, true)
+$$;
+
+-- A shallow merge that keeps the order of keys and the text of values. `whole` says that `delta` is merged already.
+CREATE FUNCTION pgheadroom_merge(state json, delta json, whole boolean) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    IF whole OR json_typeof(state) IS DISTINCT FROM 'object' THEN
+        RETURN delta;
+    END IF;
+    RETURN (
+        SELECT json_object_agg(key, coalesce(d.value, s.value) ORDER BY s.ordinality, d.ordinality)
+        FROM json_each(state) WITH ORDINALITY s FULL JOIN json_each(delta) WITH ORDINALITY d USING (key)
+    );
+EXCEPTION WHEN untranslatable_character OR invalid_text_representation THEN
+    RAISE 'this state must be merged by the client' USING ERRCODE = 'HR001';
+END $$;
+
+-- Makes the shared rows where they are missing. A bare ON CONFLICT would wait for whoever is changing them.
+CREATE FUNCTION pgheadroom_provide(app text, usr text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO app_states (app_name, state, update_time) SELECT app, '{}', now() AT TIME ZONE 'utc'
+    WHERE NOT EXISTS (SELECT FROM app_states WHERE app_name = app) ON CONFLICT DO NOTHING;
+    INSERT INTO user_states (app_name, user_id, state, update_time) SELECT app, usr, '{}', now() AT TIME ZONE 'utc'
+    WHERE NOT EXISTS (SELECT FROM user_states WHERE (app_name, user_id) = (app, usr)) ON CONFLICT DO NOTHING;
+END $$;
+
+CREATE FUNCTION pgheadroom_share(app text, usr text, app_delta json, user_delta json, whole boolean)
+RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgheadroom_provide(app, usr);
+    IF app_delta IS NOT NULL THEN
+        UPDATE app_states SET state = pgheadroom_merge(state::json, app_delta, whole),
+            update_time = now() AT TIME ZONE 'utc'
+        WHERE app_name = app;
+    END IF;
+    IF user_delta IS NOT NULL THEN
+        UPDATE user_states SET state = pgheadroom_merge(state::json, user_delta, whole),
+            update_time = now() AT TIME ZONE 'utc'
+        WHERE (app_name, user_id) = (app, usr);
+    END IF;
+END $$;
+
+-- For a merge by the client.
+CREATE FUNCTION pgheadroom_lock(
+    app text, usr text, sid text, lock_ms integer, locks_app boolean, locks_user boolean,
+    OUT own_state text, OUT app_state text, OUT user_state text
+) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    SELECT state INTO own_state FROM sessions WHERE (app_name, user_id, id) = (app, usr, sid) FOR NO KEY UPDATE;
+    PERFORM pgheadroom_provide(app, usr);
+    SELECT state INTO app_state FROM app_states WHERE app_name = app AND locks_app FOR NO KEY UPDATE;
+    SELECT state INTO user_state FROM user_states
+    WHERE (app_name, user_id) = (app, usr) AND locks_user FOR NO KEY UPDATE;
+END $$;
+
+CREATE FUNCTION pgheadroom_same(a json, b json) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN a::text = b::text OR a::jsonb = b::jsonb;
+EXCEPTION WHEN data_exception THEN
+    RETURN false;
+END $$;
+
+-- Operations ---------------------------------------------------------------------------------------------------------
+
+-- No row if the session exists.
+CREATE FUNCTION pgheadroom_create(
+    app text, usr text, sid text, lock_ms integer, own_delta json, app_delta json, user_delta json, whole boolean,
+    at timestamp
+) RETURNS TABLE (new_revision bigint, app_state text, user_state text) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    INSERT INTO sessions (app_name, user_id, id, state, create_time, update_time)
+    VALUES (app, usr, sid, coalesce(own_delta, '{}'), at, at) ON CONFLICT DO NOTHING RETURNING revision INTO new_revision;
+    IF FOUND THEN
+        PERFORM pgheadroom_share(app, usr, app_delta, user_delta, whole);
+        RETURN QUERY SELECT new_revision, a.state::text, u.state::text FROM app_states a, user_states u
+        WHERE a.app_name = app AND (u.app_name, u.user_id) = (app, usr);
+    END IF;
+END $$;
+
+-- `outcome` is appended, missing, stale, or repeated: the first `stored` events were there, and nothing was written.
+CREATE FUNCTION pgheadroom_append(
+    app text, usr text, sid text, lock_ms integer, own_delta json, app_delta json, user_delta json, whole boolean,
+    expected bigint, ids text[], invocations text[], times timestamp[], payloads text[],
+    OUT outcome text, OUT stored integer, OUT new_revision bigint, OUT new_seq bigint, OUT waited float8
+) LANGUAGE plpgsql SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    n constant integer := cardinality(ids);
+    s record;
+    e record;
+    since timestamptz;
+    last bigint;
+    marker timestamp := times[n];
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    since := clock_timestamp();
+    SELECT revision, last_seq, create_time, update_time INTO s FROM sessions
+    WHERE (app_name, user_id, id) = (app, usr, sid) FOR NO KEY UPDATE;
+    waited := extract(epoch FROM clock_timestamp() - since);
+    outcome := 'missing'; stored := 0;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    last := coalesce(s.last_seq, pgheadroom_count(app, usr, sid));
+
+    -- ADK's own service sees a change only in `update_time`, so that must not take a value that it has had.
+    IF marker = s.create_time OR marker = (
+        SELECT timestamp FROM events WHERE (app_name, user_id, session_id) = (app, usr, sid) AND timestamp <= marker
+        ORDER BY timestamp DESC LIMIT 1
+    ) THEN
+        marker := marker + (last + n) * interval '1 microsecond';
+    END IF;
+    IF marker = s.update_time THEN
+        marker := marker + interval '1 microsecond';
+    END IF;
+
+    IF expected IS NULL OR expected = s.revision THEN
+        INSERT INTO events (id, app_name, user_id, session_id, invocation_id, timestamp, event_data, seq)
+        VALUES (ids[1], app, usr, sid, invocations[1], times[1], payloads[1]::json, last + 1) ON CONFLICT DO NOTHING;
+        GET DIAGNOSTICS stored = ROW_COUNT;
+    END IF;
+    IF stored = 0 THEN
+        FOR i IN 1..n LOOP
+            SELECT seq, event_data INTO e FROM events WHERE (id, app_name, user_id, session_id) = (ids[i], app, usr, sid);
+            EXIT WHEN NOT FOUND;
+            IF pgheadroom_same(e.event_data::json, payloads[i]::json) IS NOT TRUE THEN
+                RAISE 'the session has a different event with the id %', to_json(ids[i]) USING ERRCODE = 'data_exception';
+            END IF;
+            stored := i; new_seq := e.seq;
+        END LOOP;
+        outcome := CASE WHEN stored > 0 THEN 'repeated' ELSE 'stale' END;
+        -- The caller is up to date only if these events are all that it had missed.
+        new_revision := CASE WHEN expected IS NULL OR (new_seq = last AND s.revision = expected + stored)
+            THEN s.revision ELSE expected END;
+        RETURN;
+    END IF;
+
+    IF n > 1 THEN
+        INSERT INTO events (id, app_name, user_id, session_id, invocation_id, timestamp, event_data, seq)
+        SELECT id, app, usr, sid, invocation, at, payload::json, last + i
+        FROM unnest(ids, invocations, times, payloads) WITH ORDINALITY rest (id, invocation, at, payload, i) WHERE i > 1;
+    END IF;
+    outcome := 'appended'; stored := n; new_revision := s.revision + n; new_seq := last + n;
+    IF own_delta IS NULL THEN
+        UPDATE sessions
+        SET revision = new_revision, last_seq = new_seq, unnumbered = coalesce(unnumbered, last), update_time = marker
+        WHERE (app_name, user_id, id) = (app, usr, sid);
+    ELSE
+        UPDATE sessions
+        SET revision = new_revision, last_seq = new_seq, unnumbered = coalesce(unnumbered, last), update_time = marker,
+            state = pgheadroom_merge(state::json, own_delta, whole)
+        WHERE (app_name, user_id, id) = (app, usr, sid);
+    END IF;
+    IF app_delta IS NOT NULL OR user_delta IS NOT NULL THEN
+        since := clock_timestamp();
+        PERFORM pgheadroom_share(app, usr, app_delta, user_delta, whole);
+        waited := waited + extract(epoch FROM clock_timestamp() - since);
+    END IF;
+END $$;
+
+-- The session's row, and then its events from the newest down. Being STABLE, it reads them all in one snapshot.
+CREATE FUNCTION pgheadroom_get(app text, usr text, sid text, lock_ms integer, most bigint, since timestamp)
+RETURNS TABLE (number bigint, at timestamp, data text, name text, invocation text, app_state text, user_state text)
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
+DECLARE
+    s record;
+    first bigint := 0;
+    given bigint;
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    SELECT revision, update_time, state, unnumbered INTO s FROM sessions WHERE (app_name, user_id, id) = (app, usr, sid);
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT s.revision, s.update_time, s.state::text, sid, usr,
+        (SELECT state::text FROM app_states WHERE app_name = app),
+        (SELECT state::text FROM user_states WHERE (app_name, user_id) = (app, usr));
+    IF since IS NOT NULL THEN
+        SELECT min(seq) INTO first FROM (
+            SELECT seq FROM events WHERE (app_name, user_id, session_id) = (app, usr, sid) AND timestamp >= since
+            ORDER BY timestamp DESC
+        ) recent;
+    END IF;
+    since := coalesce(since, '-infinity');
+    RETURN QUERY SELECT seq, timestamp, event_data::text, id::text, invocation_id::text, NULL, NULL FROM events
+    WHERE (app_name, user_id, session_id) = (app, usr, sid) AND seq >= first AND timestamp >= since
+    ORDER BY seq DESC LIMIT most;
+    GET DIAGNOSTICS given = ROW_COUNT;
+    IF s.unnumbered IS DISTINCT FROM 0 THEN
+        first := coalesce(s.unnumbered, pgheadroom_count(app, usr, sid));
+        RETURN QUERY SELECT first + 1 - row_number() OVER (ORDER BY timestamp DESC, id DESC),
+            timestamp, event_data::text, id::text, invocation_id::text, NULL, NULL FROM events
+        WHERE (app_name, user_id, session_id) = (app, usr, sid) AND seq IS NULL AND timestamp >= since
+        ORDER BY timestamp DESC, id DESC LIMIT most - given;
+    END IF;
+END $$;
+
+-- Sessions' rows as in `pgheadroom_get`. Only the first has the application's state.
+CREATE FUNCTION pgheadroom_list(
+    app text, usr text, lock_ms integer, most bigint, after_time timestamp, after_user text, after_id text
+) RETURNS TABLE (number bigint, at timestamp, data text, name text, owner text, app_state text, user_state text)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    RETURN QUERY SELECT s.revision, s.update_time, s.state::text, s.id::text, s.user_id::text,
+        CASE WHEN row_number() OVER (ORDER BY s.update_time, s.user_id, s.id) = 1
+            THEN (SELECT state::text FROM app_states WHERE app_name = app) END,
+        (SELECT u.state::text FROM user_states u WHERE (u.app_name, u.user_id) = (app, s.user_id))
+    FROM (
+        SELECT * FROM sessions WHERE app_name = app AND (usr IS NULL OR user_id = usr)
+            AND (after_time IS NULL OR (update_time, user_id, id) > (after_time, after_user, after_id))
+        ORDER BY update_time, user_id, id LIMIT most
+    ) s ORDER BY s.update_time, s.user_id, s.id;
+END $$;
+
+CREATE FUNCTION pgheadroom_user_state(app text, usr text, lock_ms integer) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    RETURN (SELECT state::text FROM user_states WHERE (app_name, user_id) = (app, usr));
+END $$;
+
+CREATE FUNCTION pgheadroom_delete(app text, usr text, sid text, lock_ms integer) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pgheadroom_enter(app, lock_ms);
+    DELETE FROM sessions WHERE (app_name, user_id, id) = (app, usr, sid);
+    RETURN FOUND;
+END $$;

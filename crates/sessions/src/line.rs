@@ -1,0 +1,49 @@
+//! One process's writers of a session wait here, not on the server, so a hot session takes one connection of the pool.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::Key;
+
+pub(crate) const MOST_WRITERS: usize = 1000;
+
+/// Each session's turn, and how many have or want it.
+#[derive(Default)]
+pub(crate) struct Lines(Mutex<HashMap<Key, (Arc<Semaphore>, usize)>>);
+
+pub(crate) struct Turn<'a> {
+    lines: &'a Lines,
+    key: &'a Key,
+    permit: Option<OwnedSemaphorePermit>,
+}
+
+impl Lines {
+    /// `None` if the line is full, or `patience` ends first.
+    pub(crate) async fn turn<'a>(&'a self, key: &'a Key, patience: Duration) -> Option<Turn<'a>> {
+        let (semaphore, writers) = {
+            let mut lines = self.0.lock();
+            let line = lines.entry(key.clone()).or_insert_with(|| (Arc::new(Semaphore::new(1)), 0));
+            line.1 += 1;
+            line.clone()
+        };
+        let mut turn = Turn { lines: self, key, permit: None };
+        if writers <= MOST_WRITERS {
+            turn.permit = tokio::time::timeout(patience, semaphore.acquire_owned()).await.ok()?.ok();
+        }
+        turn.permit.is_some().then_some(turn)
+    }
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        let mut lines = self.lines.0.lock();
+        match lines.get_mut(self.key) {
+            Some((_, writers @ 2..)) => *writers -= 1,
+            _ => drop(lines.remove(self.key)),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The store on real PostgreSQL and PgBouncer. `python/tests` sets it beside ADK's own service.
+#![allow(clippy::unwrap_used)]
+
+mod support;
+
+mod contract;
+mod setup;
+mod writers;

@@ -1,0 +1,98 @@
+"""Calls of the native engine as futures, from any event loop of any process."""
+
+import asyncio
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from google.adk.errors.input_validation_error import InputValidationError
+
+from ._errors import BY_KIND, StoreError
+from ._native import Call, Engine, Inbox
+from ._options import Options
+
+Start = Callable[[Engine, Inbox], Call]
+
+
+class _Mailbox:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.inbox, self.process = Inbox(), os.getpid()
+        self.waiting: dict[int, asyncio.Future[Any]] = {}
+        loop.add_reader(self.inbox.fileno(), self._deliver)
+
+    def _deliver(self) -> None:
+        for number, kind, value in self.inbox.take():
+            future = self.waiting.pop(number)
+            if future.cancelled():
+                continue
+            if kind is None:
+                future.set_result(value)
+            else:
+                future.set_exception(BY_KIND.get(kind, StoreError)(value))
+
+
+# Only its loop keeps a mailbox, so both go together.
+_mailboxes: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, weakref.ref[_Mailbox]] = weakref.WeakKeyDictionary()
+
+
+def _mailbox(loop: asyncio.AbstractEventLoop) -> _Mailbox:
+    known = _mailboxes.get(loop)
+    mailbox = known() if known else None
+    if mailbox is None or mailbox.process != os.getpid():
+        mailbox = _Mailbox(loop)
+        _mailboxes[loop] = weakref.ref(mailbox)
+    return mailbox
+
+
+class Bridge:
+    def __init__(self, url: str, options: Options) -> None:
+        self._make = lambda: Engine(url, options)
+        self._engines = {os.getpid(): self._make()}
+
+    @property
+    def engine(self) -> Engine:
+        """A forked process makes its own, and leaves its parent's connections alone."""
+        process = os.getpid()
+        return self._engines.get(process) or self._engines.setdefault(process, self._make())
+
+    def _start(self, start: Start) -> tuple[Call, asyncio.Future[Any]]:
+        loop = asyncio.get_running_loop()
+        mailbox = _mailbox(loop)
+        try:
+            call = start(self.engine, mailbox.inbox)
+        except (UnicodeEncodeError, OverflowError) as error:
+            raise InputValidationError(f"a name or a number cannot be stored: {error}") from None
+        future = mailbox.waiting[call.number] = loop.create_future()
+        return call, future
+
+    async def call(self, start: Start) -> Any:
+        call, future = self._start(start)
+        try:
+            return await future
+        except asyncio.CancelledError:
+            call.cancel()
+            raise
+
+    async def settle(self, start: Start, on_success: Callable[[Any], None]) -> None:
+        """Even when cancelled it waits to learn the outcome, and `on_success` runs if the call has succeeded."""
+        call, future = self._start(start)
+        failures: list[BaseException] = []
+        ended = asyncio.Event()
+
+        def end(_: object) -> None:
+            ended.set()
+            try:
+                on_success(future.result())
+            except Exception as error:
+                failures.append(error)
+
+        future.add_done_callback(end)
+        try:
+            await ended.wait()
+        except asyncio.CancelledError:
+            call.cancel()
+            await ended.wait()
+            raise
+        if failures:
+            raise failures.pop()

@@ -1,0 +1,56 @@
+//! A store that opens on first use. Callers share each attempt, and the next caller after a failure makes another.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use pgheadroom_sessions::pool::{self, Pool};
+use pgheadroom_sessions::{Builder, Error, Store};
+
+type Attempt = Shared<BoxFuture<'static, Result<(Store, Pool), Error>>>;
+
+pub(crate) struct LazyStore {
+    pool: pool::Builder,
+    store: Arc<dyn Fn(Pool) -> Builder + Send + Sync>,
+    attempt: Mutex<Option<Attempt>>,
+}
+
+impl LazyStore {
+    pub(crate) fn new(pool: pool::Builder, store: impl Fn(Pool) -> Builder + Send + Sync + 'static) -> Self {
+        Self { pool, store: Arc::new(store), attempt: Mutex::default() }
+    }
+
+    fn attempt(&self) -> Attempt {
+        let mut current = self.attempt.lock();
+        current.take_if(|attempt| attempt.peek().is_some_and(Result::is_err));
+        let start = || {
+            let (pool, store) = (self.pool.clone(), self.store.clone());
+            let open = async move {
+                let pool = pool.connect().await?;
+                Ok((store(pool.clone()).open().await?, pool))
+            };
+            let attempt = open.boxed().shared();
+            // Left half done by cancelled callers, a migration would keep its locks.
+            tokio::spawn(attempt.clone());
+            attempt
+        };
+        current.get_or_insert_with(start).clone()
+    }
+
+    pub(crate) async fn get(&self) -> Result<Store, Error> {
+        self.attempt().await.map(|(store, _)| store)
+    }
+
+    pub(crate) fn now(&self) -> Option<Store> {
+        self.attempt.lock().as_ref()?.peek()?.as_ref().ok().map(|(store, _)| store.clone())
+    }
+
+    pub(crate) async fn close(&self) {
+        let Some(attempt) = self.attempt.lock().take() else { return };
+        if let Ok((store, pool)) = attempt.await {
+            drop(store);
+            pool.close().await;
+        }
+    }
+}
