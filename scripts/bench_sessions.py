@@ -24,7 +24,9 @@ ROUNDS, SECONDS = 5, 3
 
 def event(step: int) -> Event:
     content = types.ModelContent("A sentence of an answer. " * 10)
-    return Event(author="agent", invocation_id="turn", content=content, actions=EventActions(state_delta={"step": step}))
+    return Event(
+        author="agent", invocation_id="turn", content=content, actions=EventActions(state_delta={"step": step})
+    )
 
 
 async def get(service: BaseSessionService, session: Session) -> Session:

@@ -103,7 +103,9 @@ def reads(rig: Rig) -> None:
 
 
 def writes(rig: Rig) -> None:
-    compare("TPC-B, 400 clients, limit 8, beside a direct connection", rig.proxy("narrow")[0], SERVER, "-c 400 -j 2 -T 10")
+    compare(
+        "TPC-B, 400 clients, limit 8, beside a direct connection", rig.proxy("narrow")[0], SERVER, "-c 400 -j 2 -T 10"
+    )
 
 
 def agents(rig: Rig) -> None:

@@ -51,7 +51,9 @@ def measure(service: PostgresSessionService) -> None:
 async def main(url: str) -> None:
     async with PostgresSessionService(url, pool_size=8) as service:
         await service.prepare_tables()
-        await asyncio.gather(asyncio.to_thread(measure, service), *(converse(service, f"user{n}") for n in range(CONCURRENT)))
+        await asyncio.gather(
+            asyncio.to_thread(measure, service), *(converse(service, f"user{n}") for n in range(CONCURRENT))
+        )
         print(f"timeouts: {metric(service, 'timeouts_total'):.0f}")
 
 

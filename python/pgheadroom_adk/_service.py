@@ -127,7 +127,9 @@ class PostgresSessionService(BaseSessionService):
         await self._bridge.call(lambda engine, inbox: engine.delete(inbox, (app_name, user_id, session_id)))
 
     async def get_user_state(self, *, app_name: str, user_id: str) -> dict[str, Any]:
-        return dict(json.loads(await self._bridge.call(lambda engine, inbox: engine.user_state(inbox, app_name, user_id))))
+        return dict(
+            json.loads(await self._bridge.call(lambda engine, inbox: engine.user_state(inbox, app_name, user_id)))
+        )
 
     async def append_event(self, session: Session, event: Event) -> Event:
         await self._append(session, [event])

@@ -8,7 +8,9 @@ CHAT = {**ADA, "session_id": "chat"}
 
 
 def event(name, delta=None, **fields):
-    return Event(id=str(name), author="user", invocation_id="i", actions=EventActions(state_delta=delta or {}), **fields)
+    return Event(
+        id=str(name), author="user", invocation_id="i", actions=EventActions(state_delta=delta or {}), **fields
+    )
 
 
 def ids(session):
@@ -26,4 +28,6 @@ async def until(condition):
 
 
 async def until_blocked(sql):
-    await until(lambda: sql.fetchval("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"))
+    await until(
+        lambda: sql.fetchval("SELECT count(*) FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+    )

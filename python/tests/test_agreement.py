@@ -24,23 +24,26 @@ def told(answer):
         return repr((answer.id, answer.user_id, answer.state, answer.last_update_time, [*map(told, answer.events)]))
     if hasattr(answer, "sessions"):
         return [*map(told, answer.sessions)]
-    return repr(answer.model_dump()) if hasattr(answer, "model_dump") else repr(answer)
+    return repr(answer.model_dump(exclude_defaults=True)) if hasattr(answer, "model_dump") else repr(answer)
 
 
-async def play(service, seed, clock):
+async def play(service, seed):
     """Timestamps rise and ids are new, which keeps clear of the other service's defects."""
     chance, held, answers = random.Random(seed), [], []
-    app = f"app{seed}"
+    app, clock = f"app{seed}", itertools.count(1_700_000_000.123_456_7).__next__
 
     def delta():
         return {key: chance.choice(VALUES) for key in chance.sample(KEYS, chance.randrange(4))}
 
     def new_event():
         blob = types.Blob(data=chance.randbytes(5), mime_type="image/png")
-        content = types.Content(role="user", parts=[types.Part(text=chance.choice(["hi", "\0"])), types.Part(inline_data=blob)])
+        content = types.Content(
+            role="user", parts=[types.Part(text=chance.choice(["hi", "\0"])), types.Part(inline_data=blob)]
+        )
         return event(chance.random(), delta(), timestamp=clock(), partial=chance.random() < 0.1, content=content)
 
     for _ in range(60):
+        set_time_provider(itertools.repeat(clock()).__next__)
         user = {"app_name": app, "user_id": chance.choice(["ada", "o'b"])}
         names = {**user, "session_id": chance.choice("xy")}
         kind = chance.choice(["create", "get", "get", "list", "delete", "user", *["append", "batch"] * 3 * bool(held)])
@@ -69,6 +72,7 @@ async def play(service, seed, clock):
         except Exception as error:
             held = [other for other in held if other is not session]
             answers.append((kind, type(error).__name__))
+    reset_time_provider()
     return answers
 
 
@@ -76,12 +80,7 @@ async def test_the_same_operations_give_the_same_answers(ours, new_database):
     outcomes = set()
     async with DatabaseSessionService((await new_database()).replace("postgresql:", "postgresql+asyncpg:")) as stock:
         for seed in range(20):
-            plays = []
-            for service in (stock, ours):
-                clock = itertools.count(1_700_000_000.123_456_7).__next__
-                set_time_provider(clock)
-                plays.append(await play(service, seed, clock))
-                reset_time_provider()
+            plays = [await play(service, seed) for service in (stock, ours)]
             for step, (theirs, mine) in enumerate(zip(*plays, strict=True)):
                 assert mine == theirs, f"seed {seed}, step {step}"
             outcomes |= {answer for _, answer in plays[0] if str(answer).endswith("Error")}
@@ -91,7 +90,12 @@ async def test_the_same_operations_give_the_same_answers(ours, new_database):
 @pytest.mark.parametrize("column_type", ["json", "jsonb"])
 async def test_a_rollout_there_and_back_loses_nothing(ours, stock, sql, column_type):
     await stock.prepare_tables()
-    for table, column in [("events", "event_data"), ("sessions", "state"), ("app_states", "state"), ("user_states", "state")]:
+    for table, column in [
+        ("events", "event_data"),
+        ("sessions", "state"),
+        ("app_states", "state"),
+        ("user_states", "state"),
+    ]:
         await sql.execute(f"ALTER TABLE {table} ALTER {column} TYPE {column_type}")
     old = await stock.create_session(**CHAT, state={"a": 1, "app:a": 1})
     for name, at in [("2", 20.0), ("1", 10.0), ("3", 20.0)]:

@@ -103,7 +103,9 @@ async def test_4655_an_append_does_not_lock_the_shared_rows(ours, sql):
 
 async def test_4621_ten_thousand_sessions_are_listed_on_one_borrow(ours, sql):
     await ours.create_session(**CHAT, state={"app:a": 1})
-    await sql.execute("INSERT INTO sessions SELECT 'shop', n % 99, n, '{}', now(), now() FROM generate_series(2, 10000) n")
+    await sql.execute(
+        "INSERT INTO sessions SELECT 'shop', n % 99, n, '{}', now(), now() FROM generate_series(2, 10000) n"
+    )
     before = metric(ours, "use_time_seconds_count")
     listed = (await ours.list_sessions(app_name="shop")).sessions
     assert (len(listed), listed[-1].state, metric(ours, "use_time_seconds_count") - before) == (10_000, {"app:a": 1}, 1)

@@ -17,7 +17,13 @@ from google.adk.runners import Runner
 from google.genai import types
 from support import ADA, CHAT, event, ids, metric, until, until_blocked
 
-from pgheadroom_adk import BacklogFullError, HotSessionError, PostgresSessionService, StoreTimeoutError, UnavailableError
+from pgheadroom_adk import (
+    BacklogFullError,
+    HotSessionError,
+    PostgresSessionService,
+    StoreTimeoutError,
+    UnavailableError,
+)
 
 
 class Scripted(BaseLlm):
@@ -95,7 +101,10 @@ async def test_the_loop_runs_while_an_append_waits_and_a_cancelled_one_leaves_no
 async def test_whenever_a_task_is_cancelled_the_session_is_what_is_stored(ours):
     session, cancelled = await ours.create_session(**CHAT), 0
     for n in range(200):
-        tasks = [asyncio.create_task(call) for call in (ours.append_event(session, event(n, {"n": n})), ours.get_session(**CHAT))]
+        tasks = [
+            asyncio.create_task(call)
+            for call in (ours.append_event(session, event(n, {"n": n})), ours.get_session(**CHAT))
+        ]
         for _ in range(n % 40):
             await asyncio.sleep(0)
         cancelled += sum(task.cancel() for task in tasks)

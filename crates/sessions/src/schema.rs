@@ -25,7 +25,7 @@ const SCHEMA_LOCK: i64 = 0x7067_6872_7365_7301;
 const INDEX_LOCK: i64 = SCHEMA_LOCK + 1;
 
 /// Up to this size `events` is upgraded within the migration, which holds its writers up.
-const SMALL_BYTES: i64 = 1 << 20;
+const SMALL_BYTES: i64 = 256 << 10;
 const BATCH: i64 = 2000;
 const PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

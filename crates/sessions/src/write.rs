@@ -79,7 +79,12 @@ impl Change<'_> {
         let states: [Parameter; 4] =
             [(&own, Type::TEXT), (&app, Type::TEXT), (&user, Type::TEXT), (&is_whole, Type::BOOL)];
         let rows = connection.query_typed(self.sql, &self.parameters(&[&states, self.rest])).await;
-        Ok(rows.map_err(Error::of_driver)?.pop())
+        match rows.map_err(Error::of_driver) {
+            Err(error) if error.has_code("23505") => {
+                Err(error.retold(ErrorKind::BadValue, "a later event is stored already"))
+            }
+            rows => Ok(rows?.pop()),
+        }
     }
 
     /// Locks the states that change, and gives them as they are to become.

@@ -27,7 +27,7 @@ fn foreign_insert(id: &str) -> String {
     )
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_large_database_is_whole_before_during_and_after_its_numbering() {
     require!("initdb", "pgbouncer");
     let server = Postgres::start("");
@@ -69,7 +69,7 @@ async fn a_large_database_is_whole_before_during_and_after_its_numbering() {
     assert_ne!(get(store, "s3").await.revision, revisions[2]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_jsonb_database_merges_and_names_what_it_cannot_hold() {
     require!("initdb");
     let server = Postgres::start("");
@@ -86,7 +86,7 @@ async fn a_jsonb_database_merges_and_names_what_it_cannot_hold() {
     assert_eq!(get(&store, "a").await.state.to_json(), r#"{"a":1,"b":2,"app:a":1,"app:b":2}"#);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn tables_that_it_does_not_know_are_refused_and_left_alone() {
     require!("initdb");
     let server = Postgres::start("");
@@ -104,7 +104,7 @@ async fn tables_that_it_does_not_know_are_refused_and_left_alone() {
     assert_fails(superuser, ErrorKind::Setup, "does not bind");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn once_it_is_set_up_a_role_needs_only_to_read_and_write() {
     require!("initdb");
     let server = Postgres::start("");
@@ -122,7 +122,7 @@ async fn once_it_is_set_up_a_role_needs_only_to_read_and_write() {
     assert_eq!(server.sql("SELECT max(seq) FROM events"), "5");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_migration_gives_way_to_a_long_transaction() {
     require!("initdb");
     let server = Postgres::start("");
