@@ -63,7 +63,8 @@ async def main(our_url: str, stock_url: str) -> None:
             low, *_, high = ratios = sorted(a / b for a, b in rounds)
             print(f"| {title} | {a:.3g} | {b:.3g} | {statistics.median(ratios):.2f} × ({low:.2f} to {high:.2f}) |")
 
-        long = {service: await service.create_session(app_name="bench", user_id="long") for service in (ours, stock)}
+        both: list[BaseSessionService] = [ours, stock]
+        long = {service: await service.create_session(app_name="bench", user_id="long") for service in both}
         for concurrency in (1, 32):
             await compare(f"Turns per second, {concurrency} at once", partial(turns_per_second, concurrency))
         for service, session in long.items():

@@ -47,7 +47,7 @@ def _mailbox(loop: asyncio.AbstractEventLoop) -> _Mailbox:
 
 class Bridge:
     def __init__(self, url: str, options: Options) -> None:
-        self._make = lambda: Engine(url, options)
+        self._make: Callable[[], Engine] = lambda: Engine(url, options)
         self._engines = {os.getpid(): self._make()}
 
     @property

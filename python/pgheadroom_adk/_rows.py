@@ -16,7 +16,8 @@ Names = tuple[str, str, str]
 EventRow = tuple[str, str, int, str]
 SessionRow = tuple[str, str, str, str, int, list[EventRow]]
 
-_Row, _Item = TypeVar("_Row"), TypeVar("_Item")
+_Row = TypeVar("_Row")
+_Item = TypeVar("_Item")
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 # Rows to convert before the event loop gets a turn: a few milliseconds' worth.

@@ -72,7 +72,8 @@ async def test_3328_a_failed_commit_leaves_no_transaction_open(ours, sql):
     await ours.append_event(session, event(0))
     await sql.execute("""
         CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no'; END $$;
-        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON events INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION refuse()""")
+        CREATE CONSTRAINT TRIGGER refuse AFTER INSERT ON events INITIALLY DEFERRED
+        FOR EACH ROW EXECUTE FUNCTION refuse()""")
     for n in range(1, 30):
         with pytest.raises(StoreError, match="P0001"):
             await ours.append_event(session, event(n, {"odd": "\0"} if n % 2 else None))

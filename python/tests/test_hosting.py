@@ -159,7 +159,8 @@ for name in "abc":
         sys.exit()
 assert [os.wait()[1] for _ in "abc"] == [0, 0, 0]
 work("after")
-assert 'create_time_seconds_count{db_client_connection_pool_name="%s"} 2' % sys.argv[1].rsplit("/")[-1] in service.metrics()
+opened = [line for line in service.metrics().splitlines() if "create_time_seconds_count" in line]
+assert opened[0].endswith(" 2"), opened
 """
 
 

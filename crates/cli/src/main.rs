@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod control;
+mod demo;
 mod doctor;
 mod generate;
 mod history;
@@ -22,7 +23,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use pgheadroom_manifests::config::Config;
 
 use crate::outcome::{Failure, Outcome, Status};
@@ -71,6 +72,10 @@ enum Command {
     /// Measure the control plane, on your own store
     #[command(subcommand)]
     Bench(bench::Command),
+    /// Open the dashboard on a simulated fleet
+    Demo(demo::Arguments),
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
     /// Print the JSON Schema of pgheadroom.yaml
     Schema,
 }
@@ -94,6 +99,12 @@ impl ConfigFile {
     }
 }
 
+fn completions(shell: clap_complete::Shell) -> Result<Outcome, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "pgheadroom", &mut script);
+    Outcome::text(String::from_utf8_lossy(&script).into_owned(), Status::Fine)
+}
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = match cli.command {
@@ -108,6 +119,8 @@ fn main() -> ExitCode {
         Command::Limits(arguments) => limits::run(&arguments),
         Command::History(arguments) => history::run(&arguments),
         Command::Bench(command) => bench::run(&command),
+        Command::Demo(arguments) => demo::run(&arguments),
+        Command::Completions { shell } => completions(shell),
         Command::Schema => Outcome::json(&Config::json_schema(), Status::Fine),
     };
     let status = outcome.and_then(Outcome::print).unwrap_or_else(|failure| {

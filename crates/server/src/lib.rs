@@ -3,6 +3,8 @@
 //! Internal to pgheadroom. Its routes, metrics and protocols are stable; this crate's interface may change.
 
 mod admission;
+mod dashboard;
+pub mod demo;
 mod http;
 mod run;
 mod scaler;

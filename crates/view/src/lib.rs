@@ -3,5 +3,6 @@
 //! Internal to pgheadroom; its interface may change in any release.
 
 mod chart;
+pub mod dashboard;
 mod page;
 pub mod simulation;

@@ -1,6 +1,7 @@
 //! What the docs show is what the program does.
 
 use pgheadroom_budget::Code;
+use pgheadroom_testkit::{Daemon, PASSWORD, free_port, require};
 
 use crate::support::*;
 
@@ -44,5 +45,100 @@ fn every_finding_is_documented() {
     let page = read("docs/check.md");
     for code in Code::ALL {
         assert!(page.contains(&format!("`{}`", code.name())), "{code:?} is not in docs/check.md");
+    }
+}
+
+/// In order, on one server, and with free ports in place of the default ones.
+#[test]
+fn the_readmes_commands_lead_from_check_to_an_enforced_limit() {
+    require!("initdb", "pgbench", "kubernetes/helm");
+    let server = crate::load::monitored("");
+    let url = server.url_as("monitor");
+    let folder = Folder::new(&[("chart/Chart.yaml", "{ apiVersion: v2, name: shop, version: 1.0.0 }")]);
+    std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
+    std::os::unix::fs::symlink(repository().join("examples/shop"), folder.path().join("chart/templates")).unwrap();
+    let [demo, control, proxy] = [(); 3].map(|()| free_port());
+    let (readme, mut daemons, mut printed) = (read("README.md"), Vec::new(), String::new());
+    let lines = readme.split("```sh\n").skip(1).flat_map(|block| block.split("```").next().unwrap().lines());
+    // These two are what built this binary, and what runs this test.
+    for line in lines.filter(|line| !line.starts_with("cargo install") && !line.starts_with("scripts/test")) {
+        let line = line.split(" #").next().unwrap().trim().replace("cargo run --", "pgheadroom");
+        let line = line.replace("5432", &server.port.to_string()).replace("-p 7433", &format!("-p {proxy}"));
+        let (listens, is_holder) = match line.split(' ').nth(1).unwrap() {
+            "demo" => (Some(demo), false),
+            "serve" => (Some(control), false),
+            "proxy" => (Some(proxy), true),
+            other => (None, ["limits", "history"].contains(&other)),
+        };
+        let flags = [
+            is_holder.then(|| format!("--control=http://127.0.0.1:{control}")),
+            listens.map(|port| format!("--listen=127.0.0.1:{port}")),
+        ];
+        let script = format!(
+            "{}{line} {}",
+            if listens.is_some() { "exec " } else { "" },
+            flags.map(Option::unwrap_or_default).join(" ")
+        );
+        let mut command = shell(&folder, &script);
+        command.envs([("DATABASE_URL", &*url), ("PGUSER", "app"), ("PGPASSWORD", PASSWORD)]);
+        if let Some(port) = listens {
+            let mut daemon = Daemon::start(&mut command, folder.path().join(format!("{port}.log")));
+            daemon.wait_until(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+            daemons.push(daemon);
+        } else {
+            let run = finish(&mut command, b"");
+            let is_over = line.ends_with("check examples/shop") || line.ends_with("check -");
+            assert_eq!(run.code, i32::from(is_over), "{line}: {}{}", run.stdout, run.stderr);
+            printed += &run.stdout;
+        }
+    }
+    // No machine is fast enough to pass this with 4 at once.
+    let rate: f64 = printed.split("tps = ").nth(1).unwrap().split(' ').next().unwrap().parse().unwrap();
+    assert!(rate <= 40.0 && printed.contains("processed: 80/80"), "{printed}");
+    assert_eq!(daemons.len(), 3);
+}
+
+#[test]
+fn every_link_between_the_docs_leads_somewhere() {
+    let pages = std::fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in
+        pages.filter(|path| path.extension().is_some_and(|it| it == "md")).chain([repository().join("README.md")])
+    {
+        let text = std::fs::read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("http")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let slug = |line: &str| {
+                line.to_lowercase()
+                    .replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "")
+                    .trim()
+                    .replace(' ', "-")
+            };
+            let has_heading = || {
+                std::fs::read_to_string(&target)
+                    .unwrap()
+                    .lines()
+                    .any(|line| line.starts_with('#') && slug(line) == anchor)
+            };
+            assert!(target.exists() && (anchor.is_empty() || has_heading()), "{page:?}: {link}");
+        }
+    }
+}
+
+#[test]
+fn crates_import_what_the_architecture_says() {
+    let page = read("docs/architecture.md");
+    for folder in std::fs::read_dir(repository().join("crates")).unwrap() {
+        let name = folder.unwrap().file_name().into_string().unwrap();
+        let row = page.lines().find(|line| line.starts_with(&format!("| `{name}` |"))).expect(&name);
+        let mut said: Vec<_> = row.rsplit('|').nth(1).unwrap().split('`').skip(1).step_by(2).collect();
+        let manifest = read(&format!("crates/{name}/Cargo.toml"));
+        let section = manifest.split("\n[").find(|section| section.starts_with("dependencies]")).unwrap_or_default();
+        let mut imported: Vec<_> =
+            section.lines().filter_map(|line| line.strip_prefix("pgheadroom-")?.split(['.', ' ']).next()).collect();
+        said.sort_unstable();
+        imported.sort_unstable();
+        assert!(said == imported || name == "cli", "{name} imports {imported:?}");
     }
 }

@@ -17,6 +17,8 @@ mod ci;
 mod compose;
 mod configuration;
 mod crashes;
+mod dashboard;
+mod deploy;
 mod docs;
 mod doctor;
 mod doctor_metrics;

@@ -32,6 +32,17 @@ pub(crate) fn pgheadroom(folder: &Path) -> Command {
     command
 }
 
+/// Bash, with the built binary and the installed tools on its path.
+pub(crate) fn shell(folder: &Folder, script: &str) -> Command {
+    let tools = ["kubernetes/helm", "pgbench"].into_iter().filter_map(pgheadroom_testkit::programs::find);
+    let programs = std::iter::once(env!("CARGO_BIN_EXE_pgheadroom").into()).chain(tools);
+    let folders = programs.map(|program: std::path::PathBuf| program.parent().unwrap().display().to_string());
+    let path = format!("{}:{}", folders.collect::<Vec<_>>().join(":"), std::env::var("PATH").unwrap());
+    let mut bash = Command::new("bash");
+    bash.current_dir(folder.path()).env_clear().env("PATH", path).args(["-eo", "pipefail", "-c", script]);
+    bash
+}
+
 pub(crate) fn finish(command: &mut Command, input: &[u8]) -> Run {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     // It may exit without reading.

@@ -5,6 +5,7 @@ pub(crate) mod grpc;
 pub(crate) mod history;
 mod keeper;
 pub(crate) mod metrics;
+pub(crate) mod overview;
 pub(crate) mod permits;
 pub(crate) mod pods;
 mod status;

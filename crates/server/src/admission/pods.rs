@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pgheadroom_ledger::{RENEWAL, Unit};
+use pgheadroom_ledger::Unit;
 use pgheadroom_observe::Cluster;
 
 use super::Admission;
@@ -16,7 +16,7 @@ pub(crate) async fn evict_the_gone(admission: Arc<Admission>, cluster: Cluster) 
         tokio::time::sleep(PAUSE).await;
         for limit in admission.all().into_iter().filter(|limit| limit.summary().rules.unit == Unit::Connections) {
             let Ok(status) = limit.status().await else { continue };
-            for holder in status.holders.into_iter().filter(|holder| holder.silent_s > 2 * RENEWAL.as_secs()) {
+            for holder in status.holders.into_iter().filter(|holder| holder.is_silent()) {
                 let ["pod", namespace, pod] = holder.name.split('/').collect::<Vec<_>>()[..] else { continue };
                 match cluster.is_gone(namespace, pod).await {
                     Ok(true) => {

@@ -1,9 +1,11 @@
 //! A limit as people and programs see it.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use pgheadroom_ledger::{Ledger, Mode, Rules, Time};
+use pgheadroom_ledger::{Ledger, Mode, RENEWAL, Rules, Time};
 use serde::Serialize;
+
+const STALE: Duration = Duration::from_secs(10);
 
 /// The answer of `GET /v1/limits/{name}`: add keys, never change one.
 #[derive(Clone, Debug, Serialize)]
@@ -28,6 +30,13 @@ pub(crate) struct HolderStatus {
     pub(crate) waiting: u64,
     pub(crate) share: Option<u32>,
     pub(crate) silent_s: u64,
+}
+
+impl HolderStatus {
+    /// It has missed two reports.
+    pub(super) fn is_silent(&self) -> bool {
+        self.silent_s > 2 * RENEWAL.as_secs()
+    }
 }
 
 impl Status {
@@ -78,6 +87,10 @@ impl Summary {
         let mut summary = Self::default();
         summary.update(ledger, false);
         summary
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.as_of.is_none_or(|time| time.elapsed() >= STALE)
     }
 
     pub(super) fn update(&mut self, ledger: &Ledger, is_tick: bool) {

@@ -40,6 +40,7 @@ pub(crate) fn router(state: Arc<State>, access: Access) -> Router {
     let reading = Router::new()
         .route("/metrics", get(metrics))
         .with_state(state.clone())
+        .merge(crate::dashboard::router(state.clone()))
         .merge(scaler::api::router(state.board.clone()));
     Router::new()
         .route("/healthz", get(async || "ok\n"))

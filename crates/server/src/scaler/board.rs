@@ -1,4 +1,4 @@
-//! The latest decision for each service.
+//! The latest decision for each service, and the latest view of each server.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use parking_lot::RwLock;
 use pgheadroom_budget::Service;
 use pgheadroom_policy::ServicePlan;
 use pgheadroom_policy::scaling::{Decision, Replicas, Signal};
+use pgheadroom_view::dashboard::Server;
 use serde::Serialize;
 
 /// Beyond three intervals: a cycle that meets every source's timeout.
@@ -17,6 +18,7 @@ pub(crate) struct Board {
     pub(super) shadow: bool,
     pub(super) interval: Duration,
     entries: RwLock<BTreeMap<String, Arc<Entry>>>,
+    servers: RwLock<BTreeMap<String, (Instant, Server)>>,
 }
 
 /// Serialised, it is the answer of `GET /v1/services/{name}`: add keys, never change one.
@@ -66,7 +68,28 @@ impl Entry {
 
 impl Board {
     pub(crate) fn new(shadow: bool, interval: Duration) -> Self {
-        Self { shadow, interval, entries: RwLock::default() }
+        Self { shadow, interval, entries: RwLock::default(), servers: RwLock::default() }
+    }
+
+    /// Like [`expect`](Self::expect).
+    pub(super) fn expect_servers(&self, unread: impl Iterator<Item = Server>) {
+        let mut servers = self.servers.write();
+        let keep = |server: Server| {
+            servers.remove_entry(&server.name).unwrap_or((server.name.clone(), (Instant::now(), server)))
+        };
+        *servers = unread.map(keep).collect();
+    }
+
+    pub(super) fn post_server(&self, server: Server) {
+        self.servers.write().insert(server.name.clone(), (Instant::now(), server));
+    }
+
+    pub(crate) fn servers(&self) -> Vec<Server> {
+        self.servers.read().values().map(|(time, it)| Server { is_stale: self.is_stale(*time), ..it.clone() }).collect()
+    }
+
+    fn is_stale(&self, time: Instant) -> bool {
+        time.elapsed() >= self.interval * 3 + SLOWEST_CYCLE
     }
 
     /// Sets which services there are. One that stays keeps its decision until the next.
@@ -103,7 +126,7 @@ impl Board {
     }
 
     fn fresh(&self, entry: &Arc<Entry>) -> Arc<Entry> {
-        if entry.decided.is_none_or(|time| time.elapsed() < self.interval * 3 + SLOWEST_CYCLE) {
+        if !entry.decided.is_some_and(|time| self.is_stale(time)) {
             return entry.clone();
         }
         Arc::new(Entry {

@@ -14,19 +14,19 @@ use futures_util::future::join_all;
 use pgheadroom_budget::report::Report;
 use pgheadroom_budget::{Fleet, Phase, Service};
 use pgheadroom_observe::{Cluster, Sources, Watch};
+use pgheadroom_policy::attribution::{Attribution, attribute};
 use pgheadroom_policy::readings::{Gap, Limit, Readings};
 use pgheadroom_policy::scaling::{Applicant, decide};
-use pgheadroom_policy::{Capacity, ServicePlan};
+use pgheadroom_policy::{Capacity, ServicePlan, diagnose};
+use pgheadroom_view::dashboard::{Client, Server};
 use tokio::task::JoinSet;
 
-pub(crate) use self::board::Board;
+pub(crate) use self::board::{Board, Entry};
 use self::service::Watched;
 use crate::admission::Admission;
 
 /// Readings cover this many intervals.
 const WINDOW: u32 = 3;
-
-const STALE_LIMIT: Duration = Duration::from_secs(10);
 
 /// The fleet, and where to read each of its servers, poolers and services, in the fleet's order.
 #[derive(Default)]
@@ -41,6 +41,7 @@ pub struct Setup {
 /// One server and all that is on it. Its services are decided together.
 struct Group {
     fleet: Arc<Fleet>,
+    report: Arc<Report>,
     admission: Arc<Admission>,
     index: Option<usize>,
     server: Watch,
@@ -55,23 +56,26 @@ pub(crate) fn start(
     admission: &Arc<Admission>,
 ) -> JoinSet<()> {
     let Setup { fleet, mut servers, mut poolers, services, .. } = setup;
-    let (report, fleet): (Report, _) = (pgheadroom_budget::check(&fleet, Phase::Rollout), Arc::new(fleet));
+    let (report, fleet) = (Arc::new(pgheadroom_budget::check(&fleet, Phase::Rollout)), Arc::new(fleet));
     let watch = |sources: Option<&mut Sources>| {
         Watch::new(sources.map(std::mem::take).unwrap_or_default(), board.interval * WINDOW)
     };
-    let mut groups = BTreeMap::<Option<usize>, Group>::new();
+    let with_urls: Vec<usize> = (0..servers.len()).filter(|index| servers[*index].postgres.is_some()).collect();
+    let mut group_of = |index: Option<usize>| Group {
+        fleet: fleet.clone(),
+        report: report.clone(),
+        admission: admission.clone(),
+        index,
+        server: watch(index.and_then(|server| servers.get_mut(server))),
+        poolers: BTreeMap::new(),
+        services: Vec::new(),
+    };
+    let mut groups: BTreeMap<_, _> = with_urls.into_iter().map(|index| (Some(index), group_of(Some(index)))).collect();
     for (index, mut sources) in
         services.into_iter().enumerate().filter(|(index, _)| fleet.services[*index].is_long_running())
     {
         let plan = ServicePlan::of(&fleet, &report, index);
-        let group = groups.entry(plan.server).or_insert_with(|| Group {
-            fleet: fleet.clone(),
-            admission: admission.clone(),
-            index: plan.server,
-            server: watch(plan.server.and_then(|server| servers.get_mut(server))),
-            poolers: BTreeMap::new(),
-            services: Vec::new(),
-        });
+        let group = groups.entry(plan.server).or_insert_with(|| group_of(plan.server));
         if let Some(pooler) = plan.pooler {
             group.poolers.entry(pooler).or_insert_with(|| watch(poolers.get_mut(pooler)));
         }
@@ -91,6 +95,11 @@ pub(crate) fn start(
             .flat_map(|group| group.services.iter().map(move |it| (it, server_name(group))))
             .map(|(it, server)| it.undecided(server)),
     );
+    let unread = |name| {
+        let gap = Gap::new("The first readings are being taken.", "Wait a few seconds.");
+        Group::overview(name, &Readings { gaps: vec![gap], ..Readings::default() }, Capacity::default(), Vec::new())
+    };
+    board.expect_servers(groups.values().filter_map(server_name).map(unread));
     groups.into_values().map(|group| group.run(board.clone())).collect()
 }
 
@@ -119,7 +128,7 @@ impl Group {
             .map_or_else(by_name, |name| self.admission.known(name))
             .map(|limit| limit.summary());
         match limit {
-            Some(it) if it.as_of.is_some_and(|time| time.elapsed() < STALE_LIMIT) => {
+            Some(it) if !it.is_stale() => {
                 readings.limits.retain(|other| other.name != it.name);
                 readings.limits.push(Limit {
                     name: it.name,
@@ -135,6 +144,31 @@ impl Group {
         }
     }
 
+    fn overview(name: String, readings: &Readings, capacity: Capacity, clients: Vec<Client>) -> Server {
+        Server { name, diagnosis: diagnose(readings, capacity, &ServicePlan::default()), clients, is_stale: false }
+    }
+
+    /// Who holds the server's slots.
+    fn clients(&self, index: usize, readings: &Readings) -> Vec<Client> {
+        let seen = readings.server.as_ref().map(|server| &server.clients[..]).filter(|clients| !clients.is_empty());
+        let Attribution { services, shared, unexplained } =
+            attribute(&self.fleet, &self.report, index, seen.unwrap_or_default());
+        let services = services.into_iter().map(|it| Client {
+            name: it.id,
+            slots: seen.and(it.actual),
+            planned: it.planned.exact(),
+        });
+        let rest = [("Any of several services", shared), ("Other clients", unexplained)]
+            .into_iter()
+            .filter(|(_, held)| !held.is_empty());
+        let rest = rest.map(|(name, held)| Client {
+            name: name.to_owned(),
+            slots: Some(held.iter().map(|it| it.sessions).sum()),
+            planned: None,
+        });
+        services.chain(rest).collect()
+    }
+
     async fn cycle(&mut self, capacity: Capacity, interval: Duration, board: &Board) {
         let (server, poolers, mut services) = tokio::join!(
             self.server.read(interval, interval),
@@ -143,6 +177,10 @@ impl Group {
             ),
             join_all(self.services.iter_mut().map(|service| service.read(interval))),
         );
+        if let Some(index) = self.index {
+            let name = self.fleet.servers[index].name.clone();
+            board.post_server(Self::overview(name, &server, capacity, self.clients(index, &server)));
+        }
         for (service, (readings, _)) in self.services.iter().zip(&mut services) {
             let pooler =
                 poolers.iter().find(|(index, _)| Some(*index) == service.plan.pooler).map(|(_, readings)| readings);

@@ -1,0 +1,56 @@
+//! The limits, as the dashboard shows them.
+
+use std::time::Duration;
+
+use pgheadroom_ledger::{Mode, Unit};
+use pgheadroom_view::dashboard::{Holder, Limit};
+use pgheadroom_wire::admission::Outcome;
+
+use super::Admission;
+
+/// How long the page waits for a limit whose store is slow.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Without their holders.
+pub(crate) fn limits(admission: &Admission) -> Vec<Limit> {
+    let counts = admission.history.counts();
+    let limit = |limit: &super::Limit| {
+        let summary = limit.summary();
+        let outcomes = counts.get(&summary.name).map(|counts| counts.outcomes).unwrap_or_default();
+        let admitted = outcomes[Outcome::Admitted as usize] + outcomes[Outcome::Expired as usize];
+        Limit {
+            max: summary.rules.max,
+            in_use: summary.in_use,
+            waiting: summary.waiting,
+            is_full: summary.waiting > 0 && summary.mean_waiting >= 0.5,
+            learning: summary.learning,
+            is_stale: summary.is_stale(),
+            outcomes: [admitted, outcomes.iter().sum::<u64>() - admitted],
+            name: summary.name,
+            ..Limit::default()
+        }
+    };
+    admission.all().iter().map(limit).collect()
+}
+
+pub(crate) async fn add_holders(admission: &Admission, limits: &mut [Limit]) {
+    let add = async |limit: &mut Limit| {
+        let status = async { admission.known(&limit.name)?.status().await.ok() };
+        let Ok(Some(status)) = tokio::time::timeout(PATIENCE, status).await else { return limit.is_stale = true };
+        let kind = match (status.rules.unit, status.effective_mode) {
+            (Unit::Connections, _) => "connections",
+            (_, Mode::Leases) => "transactions, by leases",
+            (_, Mode::Quotas) => "transactions, by quotas",
+        };
+        let holder = |holder: super::status::HolderStatus| Holder {
+            in_use: holder.in_use,
+            waiting: holder.waiting,
+            share: holder.share,
+            // A loan has no share, and is silent for as long as it lasts.
+            silent_for: (holder.share.is_some() && holder.is_silent()).then_some(holder.silent_s),
+            name: holder.name,
+        };
+        (limit.kind, limit.holders) = (kind.to_owned(), status.holders.into_iter().map(holder).collect());
+    };
+    futures_util::future::join_all(limits.iter_mut().map(add)).await;
+}

@@ -1,0 +1,79 @@
+//! The page at `/`: gathers what `serve` knows, for `view` to show.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, SystemTime};
+
+use axum::Router;
+use axum::extract::Query;
+use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, X_CONTENT_TYPE_OPTIONS};
+use axum::response::{Html, IntoResponse};
+use axum::routing::get;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
+use pgheadroom_view::dashboard::{Now, Past, SCRIPT, STEP, Service, render};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::admission;
+use crate::http::State;
+
+#[derive(Deserialize)]
+struct Search {
+    #[serde(default)]
+    find: String,
+}
+
+/// The browser may run our one script, and load nothing else.
+pub(crate) fn page(html: String) -> impl IntoResponse {
+    static POLICY: LazyLock<String> = LazyLock::new(|| {
+        format!(
+            "default-src 'none'; script-src 'sha256-{}'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; \
+             form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+            BASE64_STANDARD.encode(Sha256::digest(SCRIPT))
+        )
+    });
+    (
+        [(CONTENT_SECURITY_POLICY, POLICY.as_str()), (CACHE_CONTROL, "no-store"), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
+        Html(html),
+    )
+}
+
+fn now(state: &State) -> Now {
+    let service = |entry: Arc<crate::scaler::Entry>| Service {
+        id: entry.id.clone(),
+        server: entry.server.clone(),
+        decision: entry.decision.clone(),
+        shadow: entry.shadow,
+        warnings: entry.warnings.clone(),
+    };
+    let fault = "The configuration could not be loaded, so the old one holds. The log says why.";
+    Now {
+        time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+        servers: state.board.servers(),
+        services: state.board.all().into_iter().map(service).collect(),
+        limits: admission::overview::limits(&state.admission),
+        faults: state.reload_failed.load(Relaxed).then(|| fault.to_owned()).into_iter().collect(),
+    }
+}
+
+pub(crate) fn router(state: Arc<State>) -> Router {
+    let past = Arc::new(Mutex::new(Past::default()));
+    let (watched, recorded) = (state.clone(), past.clone());
+    tokio::spawn(async move {
+        let step = Duration::from_secs(STEP);
+        let mut steps = tokio::time::interval_at(tokio::time::Instant::now() + step, step);
+        while watched.stop.run_until_cancelled(steps.tick()).await.is_some() {
+            let now = now(&watched);
+            recorded.lock().record(&now);
+        }
+    });
+    let show = async move |Query(Search { find }): Query<Search>| {
+        let mut now = now(&state);
+        admission::overview::add_holders(&state.admission, &mut now.limits).await;
+        // Rendering a large fleet must not hold up a thread that hands permits over.
+        let html = tokio::task::spawn_blocking(move || render(&now, &past.lock(), &find));
+        page(html.await.unwrap_or_default())
+    };
+    Router::new().route("/", get(show))
+}

@@ -1,0 +1,171 @@
+//! A server, a service and a limit, each in full.
+
+use maud::{Markup, html};
+use pgheadroom_policy::scaling::Gate;
+use pgheadroom_policy::words::{number, seconds};
+
+use super::past::{Figure, Past};
+use super::{Limit, Now, Server, Service, Tone, clock, escaped};
+use crate::chart::{Chart, Line, Pen};
+
+/// In one table.
+const MOST_ROWS: usize = 20;
+
+/// A sentence in which backticks mark code.
+pub(super) fn prose(text: &str) -> Markup {
+    html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+fn figure(value: Option<f64>) -> String {
+    value.map_or("?".to_owned(), number)
+}
+
+fn whole(value: Option<u64>) -> String {
+    figure(value.map(|value| value as f64))
+}
+
+fn chart(past: &Past, name: &str, title: &str, lines: &[(&str, Pen, Figure)]) -> Markup {
+    let line = |&(title, pen, figure)| Line { name: title, pen, values: past.values(name, figure) };
+    let has_gate = lines.iter().any(|(.., figure)| matches!(figure, Figure::Demand | Figure::Replicas));
+    let closed = || ("gate closed", past.values(name, Figure::GateClosed).iter().map(Option::is_some).collect());
+    let ends = [format!("{} ago", seconds(past.span() as f64)), "now".to_owned()];
+    Chart { title, lines: lines.iter().map(line).collect(), shading: has_gate.then(closed), ends }.render()
+}
+
+fn card(
+    kind: &str,
+    name: &str,
+    (tone, standing): (Tone, String),
+    tags: Markup,
+    figures: &[(&str, String)],
+    rest: Markup,
+) -> Markup {
+    html! {
+        article.card.is-stale[standing == "stale"] id={ (kind) "-" (escaped(name)) } {
+            div.title { h3 { (name) } (tone.tag(&standing)) (tags) }
+            dl.numbers { @for (term, value) in figures { div { dt { (term) } dd { (value) } } } }
+            (rest)
+        }
+    }
+}
+
+/// `rows` come largest first. A row's bar shows its share, from 0 to 1.
+fn table(title: &str, columns: &[&str], rows: Vec<(&str, Option<f64>, Vec<String>)>) -> Markup {
+    html! {
+        div.scroll tabindex="0" role="region" aria-label=(title) {
+            table.figures {
+                thead { tr { @for column in columns { th scope="col" { (column) } } } }
+                tbody {
+                    @for (name, share, cells) in rows.iter().take(MOST_ROWS) {
+                        tr {
+                            td { (name) @if let Some(share) = share { meter value=(format!("{share:.3}")) aria-hidden="true" {} } }
+                            @for cell in cells { td { (cell) } }
+                        }
+                    }
+                }
+            }
+            @if rows.len() > MOST_ROWS { p.lead { "And " (rows.len() - MOST_ROWS) " smaller." } }
+        }
+    }
+}
+
+pub(super) fn server(server: &Server, now: &Now, past: &Past) -> Markup {
+    let figures = &server.diagnosis.figures;
+    let in_use = |id: &str| now.services.iter().find(|it| it.id == id)?.decision.diagnosis.figures.in_use;
+    let all_in_use: f64 = server.clients.iter().filter_map(|client| in_use(&client.name)).sum();
+    let mut clients: Vec<_> = server.clients.iter().collect();
+    clients.sort_by_key(|client| std::cmp::Reverse(client.slots));
+    let rows = clients.iter().map(|client| {
+        let (in_use, share) = (in_use(&client.name), client.slots.zip(figures.usable));
+        // The server does not say whose sessions run, so they are shared out by connections in use.
+        let running = in_use.zip(figures.running).map(|(in_use, all)| in_use * (all / all_in_use).min(1.0));
+        let cells = vec![whole(client.slots), whole(client.planned), figure(in_use), figure(running)];
+        (client.name.as_str(), share.map(|(slots, usable)| slots as f64 / usable.max(1) as f64), cells)
+    });
+    let numbers = [
+        ("Slots used", format!("{} of {}", whole(figures.slots_used), whole(figures.usable))),
+        ("Running", figure(figures.running)),
+        ("Headroom", figure(figures.headroom)),
+        ("Waiting for locks", figure(figures.lock_waiters)),
+        ("Idle in transaction", figure(figures.idle_in_transaction)),
+    ];
+    let lines = [("running", Pen::First, Figure::Running), ("no headroom left", Pen::Bound, Figure::Capacity)];
+    let rest = html! {
+        div.charts {
+            (chart(past, &server.name, "Sessions", &lines))
+            @if !clients.is_empty() {
+                (table("Slots by service", &["Service", "Slots", "At most", "In use", "≈ Running"], rows.collect()))
+            }
+        }
+    };
+    card("server", &server.name, server.standing(), html! {}, &numbers, rest)
+}
+
+pub(super) fn service(service: &Service, past: &Past) -> Markup {
+    let (id, decision) = (&service.id, &service.decision);
+    let tags = html! {
+        span.tag.warn[decision.gate == Gate::Closed] { "gate " (decision.gate.name()) }
+        @if service.shadow { span.tag { "shadow" } }
+        @if let Some(server) = &service.server { span.lead { "on " (server) } }
+    };
+    let numbers = [
+        ("Demand", figure(decision.diagnosis.figures.demand)),
+        ("Replicas", whole(decision.current_replicas)),
+        ("Wanted", whole(decision.demanded_replicas)),
+        ("Allowed", whole(decision.replicas)),
+        ("Cap", whole(decision.cap)),
+    ];
+    let replicas = [
+        ("replicas", Pen::First, Figure::Replicas),
+        ("wanted", Pen::Second, Figure::Asked),
+        ("allowed", Pen::Third, Figure::Allowed),
+        ("cap", Pen::Bound, Figure::Cap),
+    ];
+    let rest = html! {
+        p { (prose(&decision.reason)) }
+        ul.warnings { @for warning in &service.warnings { li { (prose(warning)) } } }
+        div.charts {
+            (chart(past, id, "Demand", &[("in use and waiting", Pen::First, Figure::Demand)]))
+            (chart(past, id, "Pods", &replicas))
+        }
+        details {
+            summary { "Decisions and evidence" }
+            ul { @for evidence in &decision.diagnosis.evidence { li { (prose(&evidence.text)) } } }
+            table.log { tbody { @for it in past.decisions(id) {
+                tr { td { (clock(it.time)) } td { (it.direction.name().replace('_', " ")) } td { (prose(&it.reason)) } }
+            } } }
+        }
+    };
+    card("service", id, service.standing(), tags, &numbers, rest)
+}
+
+pub(super) fn limit(limit: &Limit, past: &Past) -> Markup {
+    let name = &limit.name;
+    let numbers = [
+        ("In use", limit.max.map_or(limit.in_use.to_string(), |max| format!("{} of {max}", limit.in_use))),
+        ("In line", limit.waiting.to_string()),
+        ("Holders", limit.holders.len().to_string()),
+        ("Admitted", limit.outcomes[0].to_string()),
+        ("Not admitted", limit.outcomes[1].to_string()),
+    ];
+    let mut holders: Vec<_> = limit.holders.iter().collect();
+    holders.sort_by_key(|it| std::cmp::Reverse((it.silent_for.is_some(), it.in_use.max(it.share.unwrap_or(0).into()))));
+    let rows = holders.iter().map(|it| {
+        let share = it.share.filter(|share| *share > 0).map_or("–".to_owned(), |share| share.to_string());
+        let silent = it.silent_for.map_or("–".to_owned(), |time| seconds(time as f64));
+        let used = limit.max.map(|max| it.in_use as f64 / f64::from(max.max(1)));
+        (it.name.as_str(), used, vec![it.in_use.to_string(), share, it.waiting.to_string(), silent])
+    });
+    let permits = [
+        ("in use", Pen::First, Figure::InUse),
+        ("in line", Pen::Second, Figure::Waiting),
+        ("max", Pen::Bound, Figure::Max),
+    ];
+    let callers = [("admitted", Pen::First, Figure::Admitted), ("not admitted", Pen::Second, Figure::Refused)];
+    let rest = html! {
+        div.charts { (chart(past, name, "Permits", &permits)) (chart(past, name, "Callers a second, at this replica", &callers)) }
+        @if !holders.is_empty() { (table("Holders", &["Holder", "In use", "Share", "In line", "Silent for"], rows.collect())) }
+        p { a href={ "v1/history?limit=" (escaped(name)) } { "Each admission, and percentiles of the wait" } }
+    };
+    card("limit", name, limit.standing(), html! { span.lead { (limit.kind) } }, &numbers, rest)
+}

@@ -1,0 +1,93 @@
+//! The dashboard on a simulated fleet, whose decisions are the policy's own.
+
+use maud::html;
+use pgheadroom_policy::readings::Readings;
+use pgheadroom_policy::simulation::{self, Fault, Model, Scenario, Strategy, World};
+use pgheadroom_policy::{ServicePlan, diagnose};
+
+use super::{Client, Now, Past, STEP, Server, Service, compose};
+
+const _: () = assert!(simulation::STEP as u64 == STEP);
+
+/// Simulated seconds in each real one.
+pub const SPEED: u64 = 30;
+
+const SERVER: &str = "orders-db";
+const NOON: u64 = 12 * 3600;
+
+/// The minute at which each starts, and then the end.
+const MINUTES: [u32; 5] = [10, 13, 23, 35, 39];
+const CHAPTERS: [(&str, &str); 4] = [
+    ("Calm", "Two services share one PostgreSQL. Their pools are at ease, and the server has headroom."),
+    (
+        "A spike",
+        "Traffic nearly doubles, and pools fill. The server has headroom, so the gate is open and pods are added.",
+    ),
+    (
+        "A slow database",
+        "Every query takes eight times as long, and pools fill again. More pods would bury the server, so the gate holds.",
+    ),
+    ("Recovery", "The server is quick again and the gate opens. No pod was added, and no login was refused."),
+];
+
+pub struct Demo(Vec<Now>);
+
+impl Demo {
+    pub fn new() -> Result<Self, String> {
+        let example = Model::example()?;
+        let smaller = |plan: &ServicePlan| ServicePlan {
+            id: "shop/checkout".to_owned(),
+            pool: Some(6),
+            per_pod: Some(6),
+            min_replicas: Some(2),
+            max_replicas: Some(10),
+            ..plan.clone()
+        };
+        let plans: Vec<ServicePlan> = example.plans().flat_map(|plan| [plan.clone(), smaller(plan)]).collect();
+        let model = Model::new(example.capacity, example.usable, plans.clone())?;
+        let [_, spike, slow, recovery, end] = MINUTES.map(|minute| minute * 60);
+        let load = vec![(0, 0.4), (spike, 0.4), (spike + 60, 0.75), (end, 0.75)];
+        let scenario = Scenario { name: "demo", about: "", load, faults: vec![(slow..recovery, Fault::Slow(8.0))] };
+        let mut world = World::new(model, scenario, Strategy::Gated, 1);
+        let step = |_| {
+            let time = NOON + u64::from(world.step().time);
+            let readings = Readings { server: world.server(), ..Readings::default() };
+            let clients = readings.server.iter().flat_map(|server| &server.clients).zip(&plans);
+            let clients = clients.map(|(held, plan)| Client {
+                name: plan.id.clone(),
+                slots: Some(held.sessions),
+                planned: plan.cap().zip(plan.per_pod).map(|(pods, each)| pods * each),
+            });
+            let diagnosis = diagnose(&readings, example.capacity, &ServicePlan::default());
+            let server = Server { name: SERVER.to_owned(), diagnosis, clients: clients.collect(), is_stale: false };
+            let services = plans.iter().zip(&world.decisions).map(|(plan, decision)| Service {
+                id: plan.id.clone(),
+                server: Some(SERVER.to_owned()),
+                decision: decision.clone(),
+                shadow: false,
+                warnings: Vec::new(),
+            });
+            Now { time, servers: vec![server], services: services.collect(), ..Now::default() }
+        };
+        Ok(Self((0..end / simulation::STEP).map(step).collect()))
+    }
+
+    /// The page so many simulated seconds into the story, which then repeats.
+    pub fn render(&self, at: u64) -> String {
+        let starts = MINUTES.map(|minute| u64::from(minute - MINUTES[0]) * 60);
+        let at = at % starts[CHAPTERS.len()];
+        let (chapter, last) =
+            (starts.partition_point(|start| *start <= at) - 1, (u64::from(MINUTES[0]) * 60 + at) / STEP);
+        let (seen, mut past) = (&self.0[..=last as usize], Past::default());
+        seen.iter().for_each(|now| past.record(now));
+        let caption = html! {
+            section #story.card {
+                nav aria-label="Chapters" { @for (number, (title, _)) in CHAPTERS.iter().enumerate() {
+                    a href={ "?at=" (starts[number]) } aria-current=[(number == chapter).then_some("step")] { (number + 1) ". " (title) }
+                } }
+                p { (CHAPTERS[chapter].1) " " span.lead { "This fleet is simulated, at " (SPEED) " times real speed." } }
+            }
+        };
+        compose(&seen[last as usize], &past, "", Some((caption, format!("?at={}", at + SPEED))))
+    }
+}

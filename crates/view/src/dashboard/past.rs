@@ -1,0 +1,114 @@
+//! The last half hour, for the charts and the log of decisions.
+
+use std::collections::{HashMap, VecDeque};
+
+use pgheadroom_policy::Cause;
+use pgheadroom_policy::scaling::{Gate, Move};
+
+use super::Now;
+
+/// Seconds between two calls of [`Past::record`].
+pub const STEP: u64 = 5;
+
+const MOST_SAMPLES: usize = 360;
+const FEWEST_SAMPLES: usize = 24;
+const MOST_DECISIONS: usize = 20;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Figure {
+    Running,
+    /// The running sessions at which no headroom is left.
+    Capacity,
+    Demand,
+    Asked,
+    Allowed,
+    Replicas,
+    Cap,
+    GateClosed,
+    InUse,
+    Waiting,
+    Max,
+    Admitted,
+    Refused,
+}
+
+pub(super) struct Logged {
+    pub(super) time: u64,
+    pub(super) direction: Move,
+    pub(super) reason: String,
+    gist: (Option<u64>, Move, Gate, Cause),
+}
+
+#[derive(Default)]
+pub struct Past {
+    /// Each ends with the latest sample.
+    samples: HashMap<(String, Figure), VecDeque<Option<f32>>>,
+    count: usize,
+    outcomes: HashMap<String, [u64; 2]>,
+    decisions: HashMap<String, VecDeque<Logged>>,
+}
+
+impl Past {
+    /// What `now` no longer has is forgotten.
+    pub fn record(&mut self, now: &Now) {
+        let (mut samples, mut decisions) = (std::mem::take(&mut self.samples), std::mem::take(&mut self.decisions));
+        self.count = MOST_SAMPLES.min(self.count + 1);
+        let mut add = |name: &str, figure: Figure, value: Option<f64>| {
+            let key = (name.to_owned(), figure);
+            let mut values = samples.remove(&key).unwrap_or_default();
+            values.drain(..values.len().saturating_sub(MOST_SAMPLES - 1));
+            values.push_back(value.map(|value| value as f32));
+            self.samples.insert(key, values);
+        };
+        let float = |count: Option<u64>| count.map(|count| count as f64);
+        for server in &now.servers {
+            let figures = Some(&server.diagnosis.figures).filter(|_| !server.is_stale);
+            add(&server.name, Figure::Running, figures.and_then(|it| it.running));
+            add(&server.name, Figure::Capacity, figures.and_then(|it| Some(it.running? + it.headroom?)));
+        }
+        for service in &now.services {
+            let (id, it) = (&service.id, &service.decision);
+            add(id, Figure::Demand, it.diagnosis.figures.demand);
+            add(id, Figure::Asked, float(it.demanded_replicas));
+            add(id, Figure::Allowed, float(it.replicas));
+            add(id, Figure::Replicas, float(it.current_replicas));
+            add(id, Figure::Cap, float(it.cap));
+            add(id, Figure::GateClosed, (it.gate == Gate::Closed).then_some(1.0));
+            let mut log = decisions.remove(id).unwrap_or_default();
+            let gist = (it.replicas, it.direction, it.gate, it.cause);
+            if log.front().is_none_or(|last| last.gist != gist) {
+                log.truncate(MOST_DECISIONS - 1);
+                log.push_front(Logged { time: now.time, direction: it.direction, reason: it.reason.clone(), gist });
+            }
+            self.decisions.insert(id.clone(), log);
+        }
+        for limit in &now.limits {
+            let known = |value: u64| float(Some(value).filter(|_| !limit.is_stale));
+            add(&limit.name, Figure::InUse, known(limit.in_use));
+            add(&limit.name, Figure::Waiting, known(limit.waiting));
+            add(&limit.name, Figure::Max, limit.max.map(f64::from));
+            let before = self.outcomes.get(&limit.name);
+            for (at, figure) in [Figure::Admitted, Figure::Refused].into_iter().enumerate() {
+                let since = before.map(|before| limit.outcomes[at].saturating_sub(before[at]));
+                add(&limit.name, figure, float(since).map(|count| count / STEP as f64));
+            }
+        }
+        self.outcomes = now.limits.iter().map(|limit| (limit.name.clone(), limit.outcomes)).collect();
+    }
+
+    /// How many seconds each of the [`values`](Self::values) covers in all.
+    pub(super) fn span(&self) -> u64 {
+        self.count.max(FEWEST_SAMPLES) as u64 * STEP
+    }
+
+    pub(super) fn values(&self, name: &str, figure: Figure) -> Vec<Option<f64>> {
+        let known = self.samples.get(&(name.to_owned(), figure));
+        let before = std::iter::repeat_n(None, self.count.max(FEWEST_SAMPLES) - known.map_or(0, VecDeque::len));
+        before.chain(known.into_iter().flatten().map(|value| value.map(f64::from))).collect()
+    }
+
+    /// Newest first.
+    pub(super) fn decisions(&self, id: &str) -> impl Iterator<Item = &Logged> {
+        self.decisions.get(id).into_iter().flatten()
+    }
+}

@@ -1,0 +1,175 @@
+//! The top of the page: what is wrong, why, and what is being done.
+
+use maud::{Markup, html};
+use pgheadroom_policy::Cause;
+use pgheadroom_policy::scaling::Move;
+use pgheadroom_policy::words::{count, some_of};
+
+use super::{Limit, Now, Server, Service, Tone, escaped};
+
+const MOST_ROWS: usize = 8;
+
+fn of_cause(cause: Cause) -> (Tone, String) {
+    let tone = match cause {
+        Cause::Healthy => Tone::Good,
+        Cause::CannotTell => Tone::Unknown,
+        _ => Tone::Bad,
+    };
+    (tone, cause.name().replace('_', " "))
+}
+
+impl Server {
+    pub(super) fn standing(&self) -> (Tone, String) {
+        if self.is_stale { (Tone::Unknown, "stale".to_owned()) } else { of_cause(self.diagnosis.lead.cause) }
+    }
+}
+
+impl Service {
+    pub(super) fn standing(&self) -> (Tone, String) {
+        let (tone, text) = of_cause(self.decision.cause);
+        let is_in_hand =
+            self.decision.direction == Move::ScaleOut && !self.shadow && self.decision.cause != Cause::PoolerQueue;
+        match tone {
+            Tone::Good if is_in_hand => (Tone::Busy, "scaling out".to_owned()),
+            _ => (if is_in_hand { Tone::Busy } else { tone }, text),
+        }
+    }
+}
+
+impl Limit {
+    pub(super) fn standing(&self) -> (Tone, String) {
+        let (tone, text) = match self {
+            _ if self.is_stale => (Tone::Unknown, "stale"),
+            _ if self.learning => (Tone::Bad, "learning"),
+            _ if self.is_full => (Tone::Bad, "limit reached"),
+            _ if self.holders.iter().any(|holder| holder.silent_for.is_some()) => (Tone::Unknown, "silent holder"),
+            _ => (Tone::Good, "healthy"),
+        };
+        (tone, text.to_owned())
+    }
+}
+
+struct Row<'a> {
+    standing: (Tone, String),
+    name: &'a str,
+    why: String,
+    doing: String,
+    todo: String,
+}
+
+fn of_server<'a>(server: &'a Server, now: &Now) -> Row<'a> {
+    let (lead, standing) = (&server.diagnosis.lead, server.standing());
+    let on_it = now.services.iter().filter(|it| it.server.as_ref() == Some(&server.name) && it.decision.blocked);
+    let held: Vec<_> = on_it.filter(|it| !it.shadow).map(held_back).collect();
+    let doing = if held.is_empty() { String::new() } else { format!("The gate holds {}.", some_of(held)) };
+    match server.is_stale {
+        true => Row {
+            standing,
+            name: &server.name,
+            why: "Its readings are stale.".to_owned(),
+            doing,
+            todo: "Read the log of serve.".to_owned(),
+        },
+        false => Row { standing, name: &server.name, why: lead.summary.clone(), doing, todo: lead.action.clone() },
+    }
+}
+
+fn held_back(Service { id, decision, .. }: &Service) -> String {
+    let [has, asks] = [decision.current_replicas, decision.demanded_replicas].map(|pods| pods.unwrap_or(0));
+    format!("{id} at {} (it asks for {asks})", count(has as f64, "pod"))
+}
+
+fn of_service(service: &Service) -> Row<'_> {
+    let (decision, standing) = (&service.decision, service.standing());
+    let lead = &decision.diagnosis.lead;
+    let (why, todo) = match decision.diagnosis.unseen.first() {
+        _ if standing.0 == Tone::Busy => {
+            (if lead.cause.is_problem() { lead.summary.clone() } else { String::new() }, String::new())
+        }
+        _ if lead.cause.is_problem() => (lead.summary.clone(), lead.action.clone()),
+        gap => (String::new(), gap.map(|gap| gap.fix.clone()).unwrap_or_default()),
+    };
+    let reason = decision.reason.strip_suffix(&why).unwrap_or(&decision.reason);
+    let doing =
+        if service.shadow { format!("Nothing, in shadow mode. It would be: {reason}") } else { reason.to_owned() };
+    Row { standing, name: &service.id, why, doing, todo }
+}
+
+fn of_limit(limit: &Limit) -> Row<'_> {
+    let silent = limit.holders.iter().filter(|holder| holder.silent_for.is_some()).map(|holder| &holder.name);
+    let (why, doing, todo) = match limit {
+        _ if limit.is_stale => ("Its store does not answer.".to_owned(), "Nothing new is granted.", "Check the store."),
+        _ if limit.learning => (
+            "After a restart or a failover, not all that is held is known.".to_owned(),
+            "Nothing is granted until its holders have reported, or their time has passed.",
+            "",
+        ),
+        _ if limit.is_full => (
+            format!("It has {} in use, and {} waiting.", limit.in_use, count(limit.waiting as f64, "caller")),
+            "They are served in order, or refused when their wait ends.",
+            "Raise the limit, if the server has headroom.",
+        ),
+        _ => (
+            format!("Nothing is heard from {}.", some_of(silent)),
+            "What they hold stays counted.",
+            "If they are gone for good, free it with `pgheadroom limits evict`.",
+        ),
+    };
+    Row { standing: limit.standing(), name: &limit.name, why, doing: doing.to_owned(), todo: todo.to_owned() }
+}
+
+/// Also gives its headline.
+pub(super) fn render(now: &Now) -> (String, Markup) {
+    // A server's trouble is told once, not for each of its services.
+    let is_told = |service: &&Service| {
+        let shares = |server: &Server| !server.is_stale && server.diagnosis.lead.cause == service.decision.cause;
+        let mut own = now.servers.iter().filter(|server| service.server.as_ref() == Some(&server.name));
+        service.decision.cause.is_the_database() && own.any(shares)
+    };
+    let faults = now.faults.iter().map(|fault| Row {
+        standing: (Tone::Bad, "configuration".to_owned()),
+        name: "serve",
+        why: fault.clone(),
+        doing: String::new(),
+        todo: String::new(),
+    });
+    let mut rows: Vec<Row> = (now.servers.iter().map(|server| of_server(server, now)))
+        .chain(now.services.iter().filter(|service| !is_told(service)).map(of_service))
+        .chain(now.limits.iter().map(of_limit))
+        .chain(faults)
+        .filter(|row| row.standing.0 != Tone::Good)
+        .collect();
+    rows.sort_by_key(|row| row.standing.0);
+    let watched = [(now.servers.len(), "server"), (now.services.len(), "service"), (now.limits.len(), "limit")];
+    let is_empty = watched.iter().all(|(how_many, _)| *how_many == 0);
+    let problems = rows.iter().filter(|row| row.standing.0 == Tone::Bad).count();
+    let (class, headline) = match rows.first().map(|row| row.standing.0) {
+        Some(Tone::Bad) => ("bad", count(problems as f64, "problem")),
+        Some(Tone::Unknown) => ("warn", "Cannot tell".to_owned()),
+        Some(_) => ("busy", "Scaling out".to_owned()),
+        None if is_empty => ("warn", "Nothing is watched".to_owned()),
+        None if now.servers.is_empty() && now.services.is_empty() => ("good", "No limit is full".to_owned()),
+        None => ("good", "Nothing is wrong".to_owned()),
+    };
+    let watched = watched.map(|(how_many, what)| count(how_many as f64, what)).join(", ");
+    let markup = html! {
+        section #summary.card.(class) {
+            div.title { h2 role="status" { (headline) } span.lead { (watched) } }
+            @if is_empty {
+                p { "Give " code { "serve" } " your manifests or a " code { "pgheadroom.yaml" } ", or try " code { "pgheadroom demo" } "." }
+            }
+            @for row in rows.iter().take(MOST_ROWS) {
+                div.finding {
+                    div.title { a href={ "?find=" (escaped(row.name)) } { (row.name) } (row.standing.0.tag(&row.standing.1)) }
+                    dl {
+                        @for (term, text) in [("Why", &row.why), ("Being done", &row.doing), ("To do", &row.todo)] {
+                            @if !text.is_empty() { dt { (term) } dd { (super::cards::prose(text)) } }
+                        }
+                    }
+                }
+            }
+            @if rows.len() > MOST_ROWS { p.lead { "And " (rows.len() - MOST_ROWS) " more, below." } }
+        }
+    };
+    (headline, markup)
+}

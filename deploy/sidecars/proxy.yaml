@@ -1,0 +1,52 @@
+# An application whose transactions go through the proxy, under the limit `orders`. See docs/proxy.md.
+# Where serve has TLS, use https, mount the ConfigMap pgheadroom-ca, and give its ca.crt as --control-ca.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: orders-api
+spec:
+  replicas: 3
+  selector:
+    matchLabels: { app: orders-api }
+  template:
+    metadata:
+      labels: { app: orders-api }
+      annotations:
+        # For `pgheadroom check`, to which the application seems to connect to itself.
+        pgheadroom/server: orders-db
+    spec:
+      securityContext: { runAsNonRoot: true, seccompProfile: { type: RuntimeDefault } }
+      initContainers:
+        # As a native sidecar it starts before the application, and ends after it.
+        - name: proxy
+          image: pgheadroom:0.1.0
+          restartPolicy: Always
+          args:
+            - proxy
+            - --listen=127.0.0.1:7433
+            - --upstream=orders-db:5432
+            - --control=http://pgheadroom.pgheadroom.svc:7432
+            - --limit=orders
+            - --metrics=0.0.0.0:7434
+          env:
+            - name: PGHEADROOM_HOLDER_TOKEN
+              valueFrom:
+                secretKeyRef: { name: pgheadroom-holder, key: holder }
+          ports:
+            - { name: proxy-metrics, containerPort: 7434 }
+          startupProbe:
+            httpGet: { path: /healthz, port: 7434 }
+            periodSeconds: 1
+            failureThreshold: 60
+          resources:
+            requests: { cpu: 50m, memory: 32Mi }
+            limits: { memory: 128Mi }
+          securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }
+      containers:
+        - name: api
+          image: shop/orders-api:2.4.1
+          env:
+            - { name: PGHOST, value: 127.0.0.1 }
+            - { name: PGPORT, value: "7433" }
+            - { name: DB_POOL_SIZE, value: "10" }
+          securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: [ALL] } }

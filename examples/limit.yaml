@@ -1,0 +1,2 @@
+limits:
+  orders: { max: 4 }
