@@ -44,6 +44,8 @@ pub(crate) struct Chart<'a> {
     pub(crate) lines: Vec<Line<'a>>,
     /// What the shaded stretches mean, and for each point whether it is in one.
     pub(crate) shading: Option<(&'a str, Vec<bool>)>,
+    /// Higher values are drawn at the top, so that one line does not flatten the others.
+    pub(crate) ceiling: Option<f64>,
     /// The labels of the left and the right end.
     pub(crate) ends: [String; 2],
 }
@@ -66,7 +68,7 @@ fn path(values: &[Option<f64>], top: f64) -> String {
         if let Some(value) = value {
             let (x, y) = (
                 (at * stretch) as f64 / (values.len() - 1).max(1) as f64 * WIDTH,
-                HEIGHT - value.max(0.0) / top * HEIGHT,
+                HEIGHT - value.clamp(0.0, top) / top * HEIGHT,
             );
             let _ = write!(path, "{}{x:.0} {y:.1}", if drawing { 'L' } else { 'M' });
         }
@@ -87,7 +89,8 @@ fn stretches(flags: &[bool]) -> impl Iterator<Item = Range<f64>> {
 impl Chart<'_> {
     pub(crate) fn render(&self) -> Markup {
         let highest = |line: &Line| line.values.iter().flatten().copied().reduce(f64::max);
-        let top = top(self.lines.iter().filter_map(highest).fold(0.0, f64::max));
+        let peak = self.lines.iter().filter_map(highest).fold(0.0, f64::max);
+        let top = top(self.ceiling.map_or(peak, |ceiling| ceiling.min(peak)));
         let peaks: Vec<String> = self
             .lines
             .iter()
@@ -101,7 +104,7 @@ impl Chart<'_> {
                     @for line in &self.lines { span.key.(line.pen.class()) { (line.name) } }
                     @if let Some((meaning, _)) = shading { span.key.shade { (meaning) } }
                 }
-                div.scale aria-hidden="true" { @for share in [1.0, 0.5, 0.0] { span { (number(top * share)) } } }
+                div.scale aria-hidden="true" { @for share in [1.0, 0.5, 0.0] { span { (number(top * share)) @if share == 1.0 && peak > top { "+" } } } }
                 svg viewBox=(format!("0 0 {WIDTH} {HEIGHT}")) preserveAspectRatio="none" role="img" aria-label=(format!("{}: {}", self.title, peaks.join("; "))) {
                     @for x in shading.into_iter().flat_map(|(_, flags)| stretches(flags)) {
                         rect.shade x=(format!("{:.1}", x.start)) width=(format!("{:.1}", x.end - x.start)) height=(HEIGHT) {}

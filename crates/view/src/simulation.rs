@@ -52,6 +52,7 @@ fn section(model: &Model, scenario: &Scenario, outcomes: &[Outcome; 3]) -> Marku
         };
         let bound = bound.map(|(name, of)| Line { name, pen: Pen::Bound, values: gated.iter().map(of).collect() });
         let chart = Chart {
+            ceiling: None,
             title,
             lines: outcomes.iter().zip([Pen::First, Pen::Second, Pen::Third]).map(line).chain(bound).collect(),
             shading: Some(("gate closed", gated.iter().map(|moment| moment.gate == Some(Gate::Closed)).collect())),

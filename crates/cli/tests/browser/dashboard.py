@@ -84,7 +84,7 @@ def serve(page):
         expect(page).to_have_title("Stale · pgheadroom")
     finally:
         os.kill(int(process[0]), signal.SIGCONT)
-    expect(page.get_by_role("alert")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_be_empty()
 
 
 with sync_playwright() as playwright:

@@ -41,7 +41,7 @@ fn the_demo_does_what_its_captions_say() {
         let after = |mark: &str| page.split(mark).nth(1).unwrap().split('<').next().unwrap().to_owned();
         (after("<title>").replace(" · pgheadroom", ""), after("<dt>Replicas</dt><dd>").parse::<u32>().unwrap())
     };
-    let [calm, spike, settled, slow, recovered] = [2, 5, 12, 24, 28].map(at);
+    let [calm, spike, settled, slow, recovered] = [2, 4, 12, 24, 28].map(at);
     let headlines = [&calm.0, &spike.0, &slow.0, &recovered.0];
     assert_eq!(headlines, ["Nothing is wrong", "Scaling out", "1 problem", "Nothing is wrong"]);
     assert!(

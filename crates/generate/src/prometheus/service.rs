@@ -1,7 +1,7 @@
 //! A service's rules, from any of the pools that are recognised.
 
 use pgheadroom_policy::dialects::{DIALECTS, Dialect, Metric, pgbouncer};
-use pgheadroom_policy::limits::{POD_CPU_HIGH, WAITING, WAITING_SHARE};
+use pgheadroom_policy::limits::{AT_EASE, CHANCE_SHARE, POD_CPU_HIGH, WAITING, WAITING_SHARE};
 use pgheadroom_policy::promql::{Selector, quoted};
 use serde_json::{Value, json};
 
@@ -104,6 +104,12 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
             [pgbouncer::WAITING, pgbouncer::IN_USE].map(|names| format!("sum({})", exporter.any_of(names)));
         format!(" and {waiting} < clamp_min({in_use} * {WAITING_SHARE}, {WAITING})")
     });
+    let queueing = format!(
+        "{0} >= clamp_min({1} * {WAITING_SHARE}, {WAITING}) unless ({0} <= {1} * {CHANCE_SHARE} and {0} + {1} <= {2} * {AT_EASE})",
+        sum("waiting"),
+        sum("in_use"),
+        sum("max")
+    );
     // Where `serve` runs, it knows better.
     let served = |name: &str| format!("max({})", names.of_service().series(&format!("pgheadroom_{name}")));
     let of_service = [
@@ -113,7 +119,7 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
         ("pods", format!("count(count by (instance) ({}))", pool("in_use"))),
         ("unseen_pods", format!("clamp_min({ready} - {}, 0) or {answering} or vector(0)", it("pods"))),
         ("failures_per_second", format!("sum(max without (job) ({}))", failures.join(" or "))),
-        ("queueing", flag(&format!("{} >= clamp_min({} * {WAITING_SHARE}, {WAITING})", sum("waiting"), sum("in_use")))),
+        ("queueing", flag(&queueing)),
         (
             "blind",
             format!(

@@ -3,7 +3,7 @@
 use pgheadroom_budget::sizing::wanted_replicas;
 
 use super::Case;
-use super::limits::{POOL_FULL, is_queue};
+use super::limits::{NEVER_FREE, POOL_FULL, is_chance, is_queue};
 use crate::readings::{Gap, Limit, Pods, PoolTotal, PoolerPool};
 use crate::words::{count, number, percent, seconds, some_of};
 
@@ -106,10 +106,12 @@ fn pools(case: &mut Case<'_>, pods: &Pods, queues: &mut Queues<'_>) {
     for pool in &totals {
         case.show("pools", describe(pool));
         let fails = pool.failures.is_some_and(|failures| failures > 0.0);
-        let waits = pool.waiting.is_some_and(|waiting| is_queue(waiting, pool.in_use)) || fails;
+        // One full pod among idle ones is still a full pool.
+        let each = pods.seen.iter().flat_map(|pod| &pod.pools).filter(|one| one.name == pool.name);
+        let has_room = each.clone().all(|one| one.size.is_none_or(|size| one.in_use < size * NEVER_FREE));
+        let by_chance = |waiting| has_room && pool.size.is_some_and(|size| is_chance(waiting, pool.in_use, size));
+        let waits = pool.waiting.is_some_and(|waiting| is_queue(waiting, pool.in_use) && !by_chance(waiting)) || fails;
         if waits {
-            // One full pod among idle ones is still a full pool.
-            let each = pods.seen.iter().flat_map(|pod| &pod.pools).filter(|one| one.name == pool.name);
             let mut waiting =
                 each.filter(|one| one.waiting.is_some_and(|n| n > 0.0) || one.failures.is_some_and(|n| n > 0.0));
             let full = waiting.any(|one| one.size.map_or(one.in_use > 0.0, |size| one.in_use >= size * POOL_FULL));

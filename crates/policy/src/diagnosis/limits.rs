@@ -5,6 +5,15 @@
 pub const WAITING: f64 = 0.5;
 pub const WAITING_SHARE: f64 = 0.02;
 
+/// Random arrivals queue in a pool that has room: at the default target, a tenth as many callers wait for a pool of 12 as
+/// use it. That is no fault while demand is within this share of the size, which is that target and the HPA's tolerance,
+/// and while no more than this share of the connections in use wait.
+pub const AT_EASE: f64 = 0.825;
+pub const CHANCE_SHARE: f64 = 0.2;
+
+/// One pod whose pool is this full is not waiting by chance, whatever the others do.
+pub const NEVER_FREE: f64 = 0.98;
+
 /// A pool is full from this share of its size. Below it, callers wait for something other than each other.
 pub const POOL_FULL: f64 = 0.7;
 
@@ -53,4 +62,8 @@ pub fn active_fraction(running: f64, in_use: f64) -> f64 {
 
 pub fn is_queue(waiting: f64, in_use: f64) -> bool {
     waiting >= WAITING.max(in_use * WAITING_SHARE)
+}
+
+pub fn is_chance(waiting: f64, in_use: f64, size: f64) -> bool {
+    in_use + waiting <= size * AT_EASE && waiting <= in_use * CHANCE_SHARE
 }

@@ -20,6 +20,9 @@ fn each_situation_has_its_cause() {
     let cases = [
         ("nothing waits", quiet(), Healthy),
         ("busy but fine", scene(10, 10.0, 0.02, 23.0).locked(2.0, 0.01).idle(1.0, 0.4), Healthy),
+        ("the chance queue at the target", scene(10, 8.6, 0.6, 6.0).cpu(0.3), Healthy),
+        ("the chance queue below it", scene(10, 7.8, 0.25, 6.0), Healthy),
+        ("a queue above the target", scene(10, 9.6, 1.5, 6.0), TooFewPods),
         ("one slow lock among much work", scene(10, 8.0, 0.0, 20.0).locked(1.0, 5.0), Healthy),
         ("someone's open psql", quiet().idle(1.0, 5.0), Healthy),
         ("pools wait, CPU not known", waiting(), TooFewPods),

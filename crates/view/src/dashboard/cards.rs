@@ -29,7 +29,11 @@ fn chart(past: &Past, name: &str, title: &str, lines: &[(&str, Pen, Figure)]) ->
     let has_gate = lines.iter().any(|(.., figure)| matches!(figure, Figure::Demand | Figure::Replicas));
     let closed = || ("gate closed", past.values(name, Figure::GateClosed).iter().map(Option::is_some).collect());
     let ends = [format!("{} ago", seconds(past.span() as f64)), "now".to_owned()];
-    Chart { title, lines: lines.iter().map(line).collect(), shading: has_gate.then(closed), ends }.render()
+    let most = |figure| past.values(name, figure).into_iter().flatten().fold(1.0, f64::max);
+    let has_replicas = lines.iter().any(|(.., figure)| *figure == Figure::Replicas);
+    let ceiling = has_replicas
+        .then(|| [Figure::Replicas, Figure::Allowed, Figure::Cap].map(most).into_iter().fold(0.0, f64::max) * 1.5);
+    Chart { title, ceiling, lines: lines.iter().map(line).collect(), shading: has_gate.then(closed), ends }.render()
 }
 
 fn card(

@@ -21,7 +21,7 @@ const CHAPTERS: [(&str, &str); 4] = [
     ("Calm", "Two services share one PostgreSQL. Their pools are at ease, and the server has headroom."),
     (
         "A spike",
-        "Traffic nearly doubles, and pools fill. The server has headroom, so the gate is open and pods are added.",
+        "Traffic more than doubles, and pools fill. The server has headroom, so the gate is open and pods are added.",
     ),
     (
         "A slow database",
@@ -37,18 +37,24 @@ impl Demo {
         let example = Model::example()?;
         let smaller = |plan: &ServicePlan| ServicePlan {
             id: "shop/checkout".to_owned(),
-            pool: Some(6),
-            per_pod: Some(6),
             min_replicas: Some(2),
-            max_replicas: Some(10),
+            max_replicas: Some(6),
             ..plan.clone()
         };
         let plans: Vec<ServicePlan> = example.plans().flat_map(|plan| [plan.clone(), smaller(plan)]).collect();
         let model = Model::new(example.capacity, example.usable, plans.clone())?;
         let [_, spike, slow, recovery, end] = MINUTES.map(|minute| minute * 60);
-        let load = vec![(0, 0.4), (spike, 0.4), (spike + 60, 0.75), (end, 0.75)];
+        let load = vec![
+            (0, 0.35),
+            (60, 0.33),
+            (spike, 0.33),
+            (spike + 45, 0.8),
+            (spike + 150, 0.8),
+            (spike + 210, 0.65),
+            (end, 0.65),
+        ];
         let scenario = Scenario { name: "demo", about: "", load, faults: vec![(slow..recovery, Fault::Slow(8.0))] };
-        let mut world = World::new(model, scenario, Strategy::Gated, 1);
+        let mut world = World::new(model, scenario, Strategy::Gated, 2);
         let step = |_| {
             let time = NOON + u64::from(world.step().time);
             let readings = Readings { server: world.server(), ..Readings::default() };

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use pgheadroom_policy::Cause;
-use pgheadroom_policy::scaling::Move;
+use pgheadroom_policy::scaling::{Move, hpa};
 use pgheadroom_policy::words::{count, some_of};
 
 use super::{Limit, Now, Server, Service, Tone, escaped};
@@ -29,7 +29,11 @@ impl Service {
         let (tone, text) = of_cause(self.decision.cause);
         let is_in_hand =
             self.decision.direction == Move::ScaleOut && !self.shadow && self.decision.cause != Cause::PoolerQueue;
+        let counts = self.decision.replicas.zip(self.decision.current_replicas);
+        let is_large = counts.is_some_and(|(allowed, now)| allowed as f64 > now as f64 * (1.0 + hpa::TOLERANCE));
         match tone {
+            // The HPA passes over a small change, so that is not under way.
+            Tone::Good if !is_large => (tone, text),
             Tone::Good if is_in_hand => (Tone::Busy, "scaling out".to_owned()),
             _ => (if is_in_hand { Tone::Busy } else { tone }, text),
         }
@@ -151,7 +155,8 @@ pub(super) fn render(now: &Now) -> (String, Markup) {
         None if now.servers.is_empty() && now.services.is_empty() => ("good", "No limit is full".to_owned()),
         None => ("good", "Nothing is wrong".to_owned()),
     };
-    let watched = watched.map(|(how_many, what)| count(how_many as f64, what)).join(", ");
+    let watched = watched.into_iter().filter(|(how_many, _)| *how_many > 0);
+    let watched = watched.map(|(how_many, what)| count(how_many as f64, what)).collect::<Vec<_>>().join(", ");
     let markup = html! {
         section #summary.card.(class) {
             div.title { h2 role="status" { (headline) } span.lead { (watched) } }
