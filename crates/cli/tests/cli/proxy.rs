@@ -134,7 +134,7 @@ fn drivers_work_through_it_and_keep_their_connections_after_a_refusal() {
     Load::new().0.block_on(async {
         let session = Target::parse_with(&url(&patient), |_| None).unwrap().connect().await.unwrap();
         let double = async |n: i32| session.query_one("SELECT $1 * 2", &[&n]).await.unwrap().get::<_, i32>(0);
-        let doubles = futures_util::future::join_all((0..50).map(|n| double(n))).await;
+        let doubles = futures_util::future::join_all((0..50).map(double)).await;
         assert_eq!(doubles, (0..50).map(|n| n * 2).collect::<Vec<_>>());
     });
 }

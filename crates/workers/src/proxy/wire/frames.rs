@@ -12,6 +12,9 @@ const KEPT: usize = 2 << 10;
 #[derive(Debug)]
 pub(super) struct Malformed;
 
+/// A message's tag, the start of its body, and its whole size.
+type Head<'a> = (u8, &'a [u8], usize);
+
 /// Bytes on their way through.
 #[derive(Debug, Default)]
 pub(crate) struct Buffer {
@@ -41,8 +44,8 @@ impl Buffer {
         self.bytes.extend_from_slice(bytes);
     }
 
-    /// The next message's tag, the start of its body, and its whole size, once that much of it is here.
-    pub(super) fn peek(&self) -> Result<Option<(u8, &[u8], usize)>, Malformed> {
+    /// The next message, once that much of it is here.
+    pub(super) fn peek(&self) -> Result<Option<Head<'_>>, Malformed> {
         let Some(([tag, length @ ..], rest)) = self.bytes().split_first_chunk::<5>() else { return Ok(None) };
         let body = (u32::from_be_bytes(*length) as usize).checked_sub(4).filter(|body| *body <= LONGEST);
         let body = body.ok_or(Malformed)?;
