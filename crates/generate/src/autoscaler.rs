@@ -39,6 +39,10 @@ fn common(subject: &Subject, what: &str) -> Result<Common, Error> {
         Fit::UpTo(fits) => format!("At most {cap} replicas: {fits} fit the budget in a rollout."),
         _ => format!("At most {cap} replicas. Whether they fit is not known: see `pgheadroom check`."),
     };
+    let why = match plan.min_replicas.filter(|min| *min > cap) {
+        Some(min) => format!("{why} That is below its minimum of {min}, which is lowered too."),
+        None => why,
+    };
     let mut metadata = json!({ "name": object_name(workload.name) });
     workload.namespace.inspect(|namespace| metadata["namespace"] = (*namespace).into());
     Ok(Common {
@@ -76,7 +80,8 @@ pub fn keda(subject: &Subject, source: &Source) -> Result<String, Error> {
             }
             Source::Scaler(address) => {
                 trigger["type"] = "external".into();
-                trigger["metadata"] = json!({ "scalerAddress": address, "service": subject.service.id, "metric": metric.name(), "maxReplicas": cap.to_string() });
+                trigger["metadata"] =
+                    json!({ "scalerAddress": address, "service": subject.service.id, "metric": metric.name() });
                 trigger["authenticationRef"] = json!({ "name": "pgheadroom" });
             }
         }
@@ -121,7 +126,7 @@ pub fn hpa(subject: &Subject, serve: &Serve, authority: Option<&str>) -> Result<
     let Common { mut header, metadata, target, min, cap } = common(subject, "An HPA")?;
     let metric = |metric: Metric| {
         let key = if metric == Metric::Keep { "value" } else { "averageValue" };
-        let labels = json!({ "service": subject.service.name, "max-replicas": cap.to_string() });
+        let labels = json!({ "service": subject.service.name });
         let external = json!({
             "metric": { "name": metric.name(), "selector": { "matchLabels": labels } },
             "target": { "type": metric.kind(), key: metric.target().to_string() },

@@ -7,7 +7,8 @@ use pgheadroom_budget::Source;
 
 use crate::error::{Error, Result};
 
-const LONGEST_S: f64 = 31.0 * 86_400.0;
+const DAY_S: f64 = 86_400.0;
+const LONGEST_S: f64 = 31.0 * DAY_S;
 const SHORTEST_S: f64 = 60.0;
 
 /// Above this, a time since 1970 is in milliseconds, as Grafana exports it.
@@ -20,22 +21,35 @@ pub fn read(path: &Path) -> Result<Vec<(u32, f64)>> {
     let delimiter = *b"\t;".iter().find(|byte| last.contains(char::from(**byte))).unwrap_or(&b',');
     let mut reader = csv::ReaderBuilder::new();
     reader.has_headers(false).flexible(true).delimiter(delimiter).trim(csv::Trim::All).comment(Some(b'#'));
-    let mut points: Vec<(f64, f64)> = Vec::new();
+    let (mut points, mut is_swapped, mut days) = (Vec::<(f64, f64)>::new(), false, 0.0);
     for row in reader.from_reader(text.as_bytes()).records().flatten() {
         let at = Source::line(&file, row.position().map_or(0, |position| position.line() as u32));
-        let cells: Vec<&str> = row.iter().filter(|cell| !cell.is_empty()).collect();
-        match (cells.first().and_then(|cell| time(cell, delimiter)), &cells[..]) {
-            (_, []) | (Some(_), [_]) => {}
-            (None, [first, ..]) if points.is_empty() && !first.starts_with(|c: char| c.is_ascii_digit()) => {}
-            (None, _) => return Err(Error::new(&at, "the time must be seconds, 90m, 13:30 or 2025-01-31 13:30:00")),
-            (Some(time), [_, load]) => {
-                let load = number(load, delimiter).filter(|load| *load >= 0.0);
-                points.push((
-                    time,
-                    load.ok_or_else(|| {
-                        Error::new(&at, "the load must be a plain number, with no separator of thousands")
-                    })?,
-                ));
+        let bad = |cell: &str, rule: &str| {
+            Error::new(&at, format!("{rule}, not {:?}", &cell[..cell.floor_char_boundary(40)]))
+        };
+        let mut cells: Vec<&str> = row.iter().filter(|cell| !cell.is_empty()).collect();
+        if points.is_empty() && !cells.iter().any(|cell| time(cell, delimiter).is_some()) {
+            let is_time = |title: &str| regex!(r"(?i)^(time|date|timestamp|datetime|seconds)$").is_match(title);
+            is_swapped = matches!(cells[..], [first, second] if is_time(second) && !is_time(first));
+            continue;
+        }
+        if is_swapped {
+            cells.reverse();
+        }
+        let Some(first) = cells.first() else { continue };
+        match (time(first, delimiter), &cells[..]) {
+            (Some(_), [_]) => {}
+            (None, _) if points.is_empty() && !first.starts_with(|c: char| c.is_ascii_digit()) => {}
+            (None, _) => return Err(bad(first, "the time must be seconds, 90m, 13:30 or 2025-01-31 13:30:00")),
+            (Some(time), [_, cell]) => {
+                let load = number(cell, delimiter).filter(|load| *load >= 0.0);
+                let load =
+                    load.ok_or_else(|| bad(cell, "the load must be a plain number, with no separator of thousands"))?;
+                // A clock that goes back by over half a day has passed midnight.
+                if clock(first).is_some() && points.last().is_some_and(|last| last.0 - (time + days) > DAY_S / 2.0) {
+                    days += DAY_S;
+                }
+                points.push((time + days, load));
             }
             _ => return Err(Error::new(&at, "a row must have two columns: a time and a load")),
         }
@@ -62,12 +76,14 @@ fn time(text: &str, delimiter: u8) -> Option<f64> {
     if let Some(seconds) = number(text, delimiter) {
         return Some(if seconds > LATEST_IN_SECONDS { seconds / 1000.0 } else { seconds });
     }
-    if let Some(clock) = regex!(r"^(\d+):(\d\d)(?::(\d\d))?$").captures(text) {
-        return (1..=3).try_fold(0.0, |total, at| {
-            Some(total * 60.0 + clock.get(at).map_or(Ok(0.0), |part| part.as_str().parse()).ok()?)
-        });
-    }
     let local = || TimeZone::UTC.to_timestamp(text.parse().ok()?).ok();
     let instant = text.parse::<jiff::Timestamp>().ok().or_else(local).map(|instant| instant.as_second() as f64);
-    instant.or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))
+    clock(text).or(instant).or_else(|| Some(humantime::parse_duration(text).ok()?.as_secs_f64()))
+}
+
+fn clock(text: &str) -> Option<f64> {
+    let parts = regex!(r"^(\d+):(\d\d)(?::(\d\d))?$").captures(text)?;
+    (1..=3).try_fold(0.0, |total, at| {
+        Some(total * 60.0 + parts.get(at).map_or(Ok(0.0), |part| part.as_str().parse()).ok()?)
+    })
 }

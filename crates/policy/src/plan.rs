@@ -3,7 +3,8 @@
 use pgheadroom_budget::report::{Fit, Report};
 use pgheadroom_budget::sizing::Headroom;
 use pgheadroom_budget::{
-    Count, DEFAULT_CONCURRENCY_FACTOR, DEFAULT_TARGET_UTILISATION, Destination, Fleet, Phase, Server, Surge, Update,
+    Count, DEFAULT_CONCURRENCY_FACTOR, DEFAULT_TARGET_UTILISATION, Destination, Fleet, Login, Phase, Server, Surge,
+    Update,
 };
 
 /// How much work a server can take.
@@ -59,6 +60,10 @@ pub struct ServicePlan {
     /// Positions in the fleet.
     pub server: Option<usize>,
     pub pooler: Option<usize>,
+    /// Of its main pool.
+    pub login: Login,
+    /// Its decisions are only reported.
+    pub shadow: bool,
 }
 
 /// A service of which the files say nothing.
@@ -78,6 +83,8 @@ impl Default for ServicePlan {
             cpu_request: None,
             server: None,
             pooler: None,
+            login: Login::default(),
+            shadow: false,
         }
     }
 }
@@ -104,6 +111,8 @@ impl ServicePlan {
                 Destination::Pooler(pooler) => Some(pooler),
                 _ => None,
             },
+            login: main.route.login.clone(),
+            shadow: service.watch.shadow,
         }
     }
 
@@ -113,7 +122,7 @@ impl ServicePlan {
     }
 
     /// The pods that a rollout of `replicas` runs.
-    pub fn in_rollout(&self, replicas: u64) -> u64 {
+    pub(crate) fn in_rollout(&self, replicas: u64) -> u64 {
         self.update.pods(Count::exactly(replicas), Phase::Rollout).most().unwrap_or(u64::MAX)
     }
 

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use pgheadroom_budget::Login;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Default)]
@@ -23,6 +24,19 @@ impl Readings {
         let slots = self.server.as_ref().and_then(|server| server.slots);
         self.pooler.as_ref().is_none_or(|pooler| pooler.pools.is_empty())
             && slots.is_some_and(|slots| slots.used as f64 >= in_use * 0.9)
+    }
+
+    /// A full `CONNECTION LIMIT` that would refuse a further pod. Where the login is not known, one that the pods' own
+    /// pools would fill is taken for theirs.
+    pub(crate) fn cap_on(&self, login: &Login) -> Option<&Cap> {
+        let pools = || self.pods.iter().flat_map(|pods| &pods.seen).flat_map(|pod| &pod.pools);
+        let in_use: f64 = pools().map(|pool| pool.in_use).sum();
+        let size: f64 = pools().map(|pool| pool.size.unwrap_or(pool.in_use)).sum();
+        let applies = |cap: &&Cap| match if cap.on == "ROLE" { &*login.user } else { &*login.database } {
+            name if Login::is_unread(name) => (in_use * 0.9..=size * 1.1).contains(&(cap.limit as f64)),
+            name => name == cap.name,
+        };
+        self.server.as_ref().filter(|_| self.is_direct())?.full_caps.iter().find(applies)
     }
 }
 
@@ -238,6 +252,7 @@ pub struct PoolTotal {
     pub pods: u64,
     pub processes: u64,
     pub in_use: f64,
+    /// Over the pods that say.
     pub waiting: Option<f64>,
     #[serde(rename = "max")]
     pub size: Option<f64>,
@@ -276,7 +291,7 @@ impl Pods {
                 pods: pools.len() as u64,
                 processes: pools.iter().map(|pool| pool.processes).sum(),
                 in_use: pools.iter().map(|pool| pool.in_use).sum(),
-                waiting: pools.iter().map(|pool| pool.waiting).sum(),
+                waiting: pools.iter().filter_map(|pool| pool.waiting).reduce(|a, b| a + b),
                 size: pools.iter().map(|pool| pool.size).sum(),
                 failures: pools.iter().filter_map(|pool| pool.failures).reduce(|a, b| a + b),
                 borrows_per_second: pools.iter().map(|pool| pool.borrows_per_second).sum(),
@@ -288,7 +303,7 @@ impl Pods {
     }
 
     /// CPU used as a share of CPU requested, over the pods for which both are known.
-    pub fn cpu_utilisation(&self, declared_request: Option<f64>) -> Option<f64> {
+    pub(crate) fn cpu_utilisation(&self, declared_request: Option<f64>) -> Option<f64> {
         let known = self.seen.iter().filter_map(|pod| Some((pod.cpu?, pod.cpu_request.or(declared_request)?)));
         let (used, requested) = known.fold((0.0, 0.0), |(used, requested), (a, b)| (used + a, requested + b));
         (requested > 0.0).then(|| used / requested)

@@ -196,6 +196,44 @@ fn the_recorded_figures_are_not_misled() {
 }
 
 #[test]
+fn the_rules_scale_in_only_on_a_whole_view_and_one_forgotten_session_closes_no_gate() {
+    require!("promtool");
+    let (quiet, keeps) =
+        (|| pods(10, "2", "0"), |all: bool| format!("(pgheadroom:service:keep == bool 1000) == {}", u8::from(all)));
+    let without = |name: &str, pod: &str| {
+        quiet().into_iter().filter(|(series, _)| !(series.contains(name) && series.contains(pod))).collect::<Input>()
+    };
+    let cpu = |used: &str| {
+        let of = |at| {
+            let labels = format!(r#"{},container="app""#, pod(at));
+            [
+                series(format!("container_cpu_usage_seconds_total{{{labels}}}"), used),
+                series(format!(r#"kube_pod_container_resource_requests{{{labels},resource="cpu"}}"#), "1"),
+            ]
+        };
+        (0..10).flat_map(of).collect::<Input>()
+    };
+    let idle = |count| server("1", &[(r#"state="idle in transaction""#, count), (r#"state="active""#, "2")]);
+    let cases = vec![
+        ("whole", vec![quiet(), cpu("0+6x12"), running("2")], format!("{} and on () {}", keeps(false), only(&[]))),
+        ("CPU is lost", vec![quiet(), cpu("0 6 12 stale"), running("2")], keeps(true)),
+        ("one pod's waiters are lost", vec![without("pending", "api-3"), running("2")], keeps(true)),
+        (
+            "they were there",
+            vec![
+                pods(10, "2", "0"),
+                running("2"),
+                vec![series(format!(r#"hikaricp_connections_active{{{},pool="main"}}"#, pod(10)), "_ 2x11")],
+            ],
+            only(&["MonitoringBlind"]),
+        ),
+        ("one forgotten psql", vec![pods(10, "12", "5"), idle("1")], is("service:gate_open", 1.0)),
+        ("a leak", vec![pods(10, "12", "5"), idle("90")], is("service:gate_open", 0.0)),
+    ];
+    promtool(&fleet("api", ""), cases);
+}
+
+#[test]
 fn an_odd_name_stays_a_name_and_every_alert_has_its_runbook() {
     require!("promtool");
     let folder = fleet(ODD, r#"labels: { job: "a\"pi" }"#);

@@ -83,6 +83,11 @@ fn it_scales_holds_reloads_and_stops() {
     assert!(serve.get(API)["replicas"] == 23 && serve.text("/metrics").contains("pgheadroom_config_reload_failed 1"));
     folder.write("pgheadroom.yaml", pods.config(&server, "").replace("surge: 2", "surge: 25%").as_bytes());
     serve.until(API, says(20, "open", "too_few_pods"));
+    folder.write(
+        "pgheadroom.yaml",
+        pods.config(&server, "").replace("max_connections: 400", "max_connections: 4000").as_bytes(),
+    );
+    serve.until_logged("Its cap rests on a `max_connections` of 4000");
     assert_eq!(http::get(serve.port, "/v1/services/other").unwrap().0, 404);
     assert!(!serve.daemon.log().contains(PASSWORD));
     assert_eq!(serve.daemon.end(Signal::TERM), Some(0));

@@ -38,6 +38,8 @@ fn a_load_curve_reads_the_same_however_it_was_saved() {
         "\u{feff}Traffic\r\n\r\ntime;load\r\n0;1,5\r\n10m;6\r\n20m;\r\n30m;3\r\n;\r\n",
         "\"Time\",\"rps\"\n2025-01-31 13:30:00,1.5\n2025-01-31 13:40:00,6\n2025-01-31T15:00:00+01:00,3",
         "1738330200000\t1.5\n1738332000000\t3\n1738330800000\t6\n",
+        "23:45,1.5\n23:55,6\n00:15,3\n",
+        "load,time\n1.5,0\n6,600\n3,1800\n",
         "9:00, 1.5\n9:10, 6\n09:30:00, 3\n",
     ] {
         assert_eq!(run(curve).file(), clean, "{curve}");

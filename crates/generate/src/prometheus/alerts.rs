@@ -39,6 +39,8 @@ pub(super) fn rules(subjects: &[&Subject], names: &Names, runbooks: &str) -> Vec
     // For most of five minutes, where `for: 5m` would start again at every blip.
     let mostly = |series: String| format!("avg_over_time({series}[5m]) > 0.5");
     let served = services.series("pgheadroom_blind");
+    // What was never scraped has not been lost.
+    let lost = format!("{} and min_over_time({}[1d]) == 0", mostly(service("partly_seen")), service("partly_seen"));
     let conditions = [
         (mostly(service("queueing")), "3m"),
         (format!("{} > 0", service("failures_per_second")), "3m"),
@@ -48,7 +50,10 @@ pub(super) fn rules(subjects: &[&Subject], names: &Names, runbooks: &str) -> Vec
         ),
         (format!("{} > 60", server("oldest_idle_transaction_seconds")), "2m"),
         (mostly(service("scale_out_blocked")), "3m"),
-        (format!("{} or ({} unless on () {served})", mostly(service("blind")), mostly(server("blind"))), "3m"),
+        (
+            format!("{} or ({lost}) or ({} unless on () {served})", mostly(service("blind")), mostly(server("blind"))),
+            "3m",
+        ),
     ];
     ALERTS
         .into_iter()

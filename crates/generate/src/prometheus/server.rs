@@ -57,8 +57,7 @@ pub(super) fn rules(subject: &Subject, names: &Names, header: &mut Vec<String>) 
     let busy = format!("({} + {} + {})", it("running"), it("lock_waiters"), it("idle_in_transaction"));
     let mut causes = vec![
         format!("{} >= {}", it("slots_used"), it("slots_usable")),
-        format!("{} >= clamp_min({busy} * {LOCK_SHARE}, 1)", it("lock_waiters")),
-        format!("{} >= clamp_min({busy} * {IDLE_SHARE}, 1)", it("idle_in_transaction")),
+        format!("{} >= clamp_min({busy} * {LOCK_SHARE}, 2)", it("lock_waiters")),
     ];
     let capacity = server.map(Capacity::of).unwrap_or_default();
     match capacity.headroom(0.0).zip(capacity.busy_at()) {

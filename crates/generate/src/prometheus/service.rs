@@ -1,7 +1,7 @@
 //! A service's rules, from any of the pools that are recognised.
 
 use pgheadroom_policy::dialects::{DIALECTS, Dialect, Metric, pgbouncer};
-use pgheadroom_policy::limits::{AT_EASE, CHANCE_SHARE, POD_CPU_HIGH, WAITING, WAITING_SHARE};
+use pgheadroom_policy::limits::{AT_EASE, CHANCE_SHARE, IDLE_SHARE, POD_CPU_HIGH, WAITING, WAITING_SHARE};
 use pgheadroom_policy::promql::{Selector, quoted};
 use serde_json::{Value, json};
 
@@ -98,12 +98,27 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
     let request = plan.cpu_request.map(|request| format!(" or vector({request})")).unwrap_or_default();
     let by_cpu =
         format!("sum({}) / (avg({}){request}) / {POD_CPU_HIGH}", in_cluster.cpu_used(), in_cluster.cpu_requested());
-    let pooler_queue = plan.pooler.map(|pooler| {
+    let pooler = plan.pooler.map(|pooler| {
         let exporter = Selector::of(&subject.fleet.poolers[pooler].watch.labels).and(r#"database!="pgbouncer""#);
-        let [waiting, in_use] =
-            [pgbouncer::WAITING, pgbouncer::IN_USE].map(|names| format!("sum({})", exporter.any_of(names)));
-        format!(" and {waiting} < clamp_min({in_use} * {WAITING_SHARE}, {WAITING})")
+        [pgbouncer::WAITING, pgbouncer::IN_USE].map(|names| format!("sum({})", exporter.any_of(names)))
     });
+    let pooler_queue = (pooler.as_ref())
+        .map(|[waiting, in_use]| format!(" and {waiting} < clamp_min({in_use} * {WAITING_SHARE}, {WAITING})"));
+    // The connections in use are the measure: someone's forgotten psql does not explain a full pool of 100.
+    let connections = pooler.as_ref().map_or(it("in_use"), |[_, in_use]| in_use.clone());
+    let held = format!("{} >= clamp_min({connections} * {IDLE_SHARE}, 1)", server("idle_in_transaction"));
+    let count = |name| format!("count by (pool) ({})", pool(name));
+    let requested =
+        format!("(group({}){})", in_cluster.cpu_requested(), plan.cpu_request.map_or("", |_| " or vector(1)"));
+    // Each of these could hide demand.
+    let mut lacks = vec![
+        format!("topk(1, {}) > 0 unless {}", sum("in_use"), sum("max")),
+        format!("{} >= {WAITING} unless {}", sum("waiting"), sum("max")),
+        format!("{} < {}", count("waiting"), count("in_use")),
+        format!("topk(1, {}) and on (pool) {} < scalar({})", sum("in_use"), count("in_use"), it("pods")),
+        format!("{requested} unless count({}) >= {}", in_cluster.cpu_used(), it("pods")),
+    ];
+    lacks.extend(pooler.iter().map(|[waiting, _]| format!("absent({waiting})")));
     let queueing = format!(
         "{0} >= clamp_min({1} * {WAITING_SHARE}, {WAITING}) unless ({0} <= {1} * {CHANCE_SHARE} and {0} + {1} <= {2} * {AT_EASE})",
         sum("waiting"),
@@ -128,6 +143,8 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
                 flag(&format!("absent({0}) or {1} * 3 >= {0}", it("pods"), it("unseen_pods")))
             ),
         ),
+        ("partly_seen", format!("({}) and {}", flag(&format!("({})", lacks.join(") or ("))), it("pods"))),
+        ("server_is_the_cause", flag(&format!("{} == 1 or {held}", server("overloaded")))),
         ("wanted_by_demand", format!("ceil({by_demand} - 1e-9)")),
         ("wanted_replicas", format!("ceil({by_cpu} - 1e-9) > {0} or {0}", it("wanted_by_demand"))),
         (
@@ -137,7 +154,7 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
                 it("blind"),
                 it("unseen_pods"),
                 server("headroom"),
-                server("overloaded"),
+                it("server_is_the_cause"),
                 pooler_queue.unwrap_or_default()
             )),
         ),
@@ -146,7 +163,7 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<Value> {
             format!(
                 "{} or {}",
                 served("scale_out_blocked"),
-                flag(&format!("{} > {} and {} == 1", it("wanted_replicas"), it("pods"), server("overloaded")))
+                flag(&format!("{} > {} and {} == 1", it("wanted_replicas"), it("pods"), it("server_is_the_cause")))
             ),
         ),
     ];

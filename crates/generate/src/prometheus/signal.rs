@@ -37,10 +37,11 @@ pub(super) fn rules(subject: &Subject, names: &Names) -> Vec<(&'static str, Stri
     let (goal, hold) = (it("goal"), Signal::HOLD.keep);
     let scale_out = format!("{goal} > ({existing} or {pods}) and {} == 1", it("gate_open"));
     let scale_in = format!(
-        "clamp_min({wanted}, 1) < {settled} * {} and {} == 0 and {} == 0 and {}",
+        "clamp_min({wanted}, 1) < {settled} * {} and {} == 0 and {} == 0 and {} == 0 and {}",
         1.0 - TOLERANCE,
         it("blind"),
         it("unseen_pods"),
+        it("partly_seen"),
         server("running")
     );
     vec![

@@ -36,7 +36,7 @@ pub(super) fn examine<'a>(case: &mut Case<'a>) -> Queues<'a> {
         Some(pods) => pools(case, pods, &mut queues),
         None => case.notes.push(Gap::new(
             "The applications' pools were not seen.",
-            "Give each pod's /metrics with --metrics, or --prometheus.",
+            "Have the pods export them. Give --prometheus, a service's `metrics` in pgheadroom.yaml, or doctor's --metrics.",
         )),
     }
     queues
@@ -108,6 +108,7 @@ fn pools(case: &mut Case<'_>, pods: &Pods, queues: &mut Queues<'_>) {
         let fails = pool.failures.is_some_and(|failures| failures > 0.0);
         // One full pod among idle ones is still a full pool.
         let each = pods.seen.iter().flat_map(|pod| &pod.pools).filter(|one| one.name == pool.name);
+        let mut unheard = each.clone().filter(|one| one.waiting.is_none()).peekable();
         let has_room = each.clone().all(|one| one.size.is_none_or(|size| one.in_use < size * NEVER_FREE));
         let by_chance = |waiting| has_room && pool.size.is_some_and(|size| is_chance(waiting, pool.in_use, size));
         let waits = pool.waiting.is_some_and(|waiting| is_queue(waiting, pool.in_use) && !by_chance(waiting)) || fails;
@@ -127,8 +128,13 @@ fn pools(case: &mut Case<'_>, pods: &Pods, queues: &mut Queues<'_>) {
                 ),
                 "Look for leaked connections, or for calls that hang while they hold one.",
             ));
-        } else if pool.waiting.is_none() {
-            let has_room = pool.size.is_some_and(|size| pool.in_use < size * POOL_FULL) || pool.in_use == 0.0;
+        } else if unheard.peek().is_some() {
+            let is_roomy =
+                |in_use, size: Option<f64>| in_use == 0.0 || size.is_some_and(|size| in_use < size * POOL_FULL);
+            let has_room = match pool.waiting {
+                None => is_roomy(pool.in_use, pool.size),
+                Some(_) => unheard.all(|one| is_roomy(one.in_use, one.size)),
+            };
             let gaps = if has_room { &mut case.notes } else { &mut case.doubts };
             gaps.push(Gap::new(
                 format!("Whether callers wait for pool {} is not known.", label(pool)),
@@ -142,8 +148,12 @@ fn pools(case: &mut Case<'_>, pods: &Pods, queues: &mut Queues<'_>) {
     figures.waiting = totals.iter().map(|pool| pool.waiting).sum();
     figures.demand = figures.in_use.zip(figures.waiting).map(|(in_use, waiting)| in_use + waiting);
     figures.pod_cpu = pods.cpu_utilisation(case.service.cpu_request);
-    figures.wanted_replicas =
-        totals.iter().filter_map(|pool| wanted(pool, pods, case.service.target_utilisation)).max();
+    // A pool without a size can be left out only if nobody waits for it, and another is busier.
+    let busiest = totals.iter().filter(|pool| pool.size.is_some()).map(PoolTotal::demand).fold(0.0, f64::max);
+    let matters = |pool: &PoolTotal| pool.demand() > busiest || pool.waiting.is_some_and(|n| is_queue(n, pool.in_use));
+    let all_sized = !totals.iter().any(|pool| pool.size.is_none() && matters(pool));
+    let each = totals.iter().filter_map(|pool| wanted(pool, pods, case.service.target_utilisation));
+    figures.wanted_replicas = each.max().filter(|_| all_sized);
 
     let mut text = format!("{} of {} seen", pods.seen.len(), count(pods.count() as f64, "pod"));
     if let Some(service) = &pods.service {

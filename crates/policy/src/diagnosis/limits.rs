@@ -64,6 +64,6 @@ pub fn is_queue(waiting: f64, in_use: f64) -> bool {
     waiting >= WAITING.max(in_use * WAITING_SHARE)
 }
 
-pub fn is_chance(waiting: f64, in_use: f64, size: f64) -> bool {
+pub(crate) fn is_chance(waiting: f64, in_use: f64, size: f64) -> bool {
     in_use + waiting <= size * AT_EASE && waiting <= in_use * CHANCE_SHARE
 }

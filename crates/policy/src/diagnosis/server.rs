@@ -76,12 +76,14 @@ fn slots(case: &mut Case<'_>, server: &Server, queues: &Queues<'_>) {
         case.show("slots", format!("{} \"{name}\" is at its CONNECTION LIMIT of {limit}", on.to_lowercase()));
     }
     // A fleet of fixed pools may fill its role's limit exactly, and be fine.
-    let Some(Cap { on, name, limit }) = server.full_caps.first() else { return };
+    let theirs = case.readings.cap_on(&case.service.login);
+    let Some(Cap { on, name, limit }) = theirs.or(server.full_caps.first()) else { return };
     let (full, fix) = (
         format!("\"{name}\" is at its CONNECTION LIMIT of {limit}"),
         format!("Raise it with ALTER {on} … CONNECTION LIMIT, or lower pools or replicas to fit it."),
     );
     let starved = queues.starved.as_ref().map(|pool| format!("Pool {}", label(pool)));
+    let starved = starved.or(theirs.and(queues.pool.as_ref()).map(|_| "Callers wait, and further pods".to_owned()));
     match starved.or(queues.pooler.filter(|_| queues.pooler_is_starved).map(|_| "PgBouncer".to_owned())) {
         Some(who) => case.find(
             Cause::SlotsExhausted,

@@ -22,8 +22,13 @@ pub(crate) fn is_within_tolerance(ratio: f64) -> bool {
     (1.0 - TOLERANCE..=1.0 + TOLERANCE).contains(&ratio)
 }
 
+/// The fewest further pods that it does not ignore. In a rollout it takes the surge pods for the answer.
+pub(crate) fn least_step(replicas: Replicas) -> u64 {
+    if replicas.existing == replicas.spec { (replicas.spec as f64 * TOLERANCE + 1e-9) as u64 + 1 } else { 1 }
+}
+
 /// What an external `AverageValue` metric asks for.
-pub fn by_average_value(total: f64, target: f64, replicas: Replicas) -> u64 {
+pub(crate) fn by_average_value(total: f64, target: f64, replicas: Replicas) -> u64 {
     if is_within_tolerance(total / (target * replicas.existing as f64)) {
         replicas.existing
     } else {
@@ -32,7 +37,7 @@ pub fn by_average_value(total: f64, target: f64, replicas: Replicas) -> u64 {
 }
 
 /// What a `Value` or a utilisation asks for, at this ratio to its target.
-pub fn by_ratio(ratio: f64, replicas: Replicas) -> u64 {
+pub(crate) fn by_ratio(ratio: f64, replicas: Replicas) -> u64 {
     if is_within_tolerance(ratio) { replicas.spec } else { (ratio * replicas.ready as f64).ceil() as u64 }
 }
 

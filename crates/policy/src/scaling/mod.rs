@@ -12,7 +12,7 @@ use serde::Serialize;
 
 pub use self::signal::{Metric, Signal};
 use crate::limits::POD_CPU_HIGH;
-use crate::readings::{Gap, Readings};
+use crate::readings::{Gap, PoolTotal, Readings};
 use crate::words::{count, percent};
 use crate::{Capacity, Cause, Diagnosis, ServicePlan, diagnose};
 
@@ -111,8 +111,12 @@ impl Decision {
 /// One decision for each applicant. All are on one server, and have the same reading of it.
 pub fn decide(capacity: Capacity, applicants: &[Applicant]) -> Vec<Decision> {
     let mut decisions: Vec<Decision> = applicants.iter().map(|applicant| alone(capacity, applicant)).collect();
-    share::divide(capacity, applicants, &mut decisions);
-    decisions
+    // A service in shadow is told what it would get, and takes nothing from the others.
+    let mut as_if = decisions.clone();
+    share::divide(capacity, applicants, &mut as_if, |_| true);
+    share::divide(capacity, applicants, &mut decisions, |plan| !plan.shadow);
+    let both = applicants.iter().zip(as_if.into_iter().zip(decisions));
+    both.map(|(applicant, (as_if, real))| if applicant.plan.shadow { as_if } else { real }).collect()
 }
 
 /// The decision for a service that had the server's headroom to itself, and enough of it.
@@ -168,27 +172,53 @@ fn alone(capacity: Capacity, applicant: &Applicant) -> Decision {
         _ if goal == floor && demanded < floor => format!(", and the minimum is {floor}"),
         _ => String::new(),
     };
-    let cpu_is_lost = figures.pod_cpu.is_none()
-        && readings.pods.iter().flat_map(|pods| &pods.seen).any(|pod| pod.cpu_request.or(plan.cpu_request).is_some());
+    let is_too_small = replicas.existing == now && goal < cap && hpa::is_within_tolerance(goal as f64 / now as f64);
     let may_be_surge = replicas.is_estimate && pods_help.is_none() && plan.in_rollout(goal) >= now;
     let (direction, outcome) = match goal.cmp(&now) {
+        std::cmp::Ordering::Equal => (Move::Hold, format!("staying at {now}.")),
+        _ if is_too_small && (pods_help.is_some() || goal < now) => {
+            (Move::Hold, format!("staying at {now}, since the HPA ignores a change of a tenth or less."))
+        }
         std::cmp::Ordering::Greater if pods_help.is_some() => {
             (Move::ScaleOut, format!("scaling out from {now} to {goal}."))
         }
         std::cmp::Ordering::Greater => {
             (Move::Hold, format!("holding at {now}, since the gate is closed. {}", decision.diagnosis.lead.summary))
         }
-        std::cmp::Ordering::Equal => (Move::Hold, format!("staying at {now}.")),
         _ if !replicas.is_steady() || may_be_surge => {
             (Move::Hold, format!("holding at {now} while pods may be starting or being replaced."))
         }
-        _ if cpu_is_lost => (Move::Hold, format!("holding at {now}, since the pods' CPU is not known.")),
-        _ => (Move::ScaleIn, format!("scaling in from {now} to {goal}.")),
+        _ if cause == Cause::TooFewPods && demanded < now => {
+            (Move::Hold, format!("holding at {now}, since callers wait in some pods."))
+        }
+        _ => match understated(applicant, &figures.pools, goal) {
+            Some(why) => {
+                decision.blind = true;
+                (Move::Hold, format!("holding at {now}, since {why}."))
+            }
+            None => (Move::ScaleIn, format!("scaling in from {now} to {goal}.")),
+        },
     };
     decision.gate = if pods_help.is_some() { Gate::Open } else { Gate::Closed };
     decision.replicas = Some(if direction == Move::Hold { now } else { goal });
     (decision.direction, decision.reason) = (direction, format!("{asks}{bound}: {outcome}"));
     decision
+}
+
+/// What is missing that could hide demand. That leaves enough to scale out on, but not to scale in to `goal`.
+fn understated(applicant: &Applicant, pools: &[PoolTotal], goal: u64) -> Option<&'static str> {
+    let (plan, pods) = (applicant.plan, &applicant.readings.pods.as_ref()?.seen);
+    // If the pods that do not show it have it too.
+    let needs_more = |pool: &PoolTotal| {
+        pool.size.is_some_and(|size| pool.demand() / size * pods.len() as f64 > goal as f64 * plan.target_utilisation)
+    };
+    if pods.iter().any(|pod| pod.cpu.is_none() && pod.cpu_request.or(plan.cpu_request).is_some()) {
+        Some("not every pod's CPU is known")
+    } else if pools.iter().any(|pool| pool.pods < pods.len() as u64 && needs_more(pool)) {
+        Some("only some pods report a pool that is busy")
+    } else {
+        None
+    }
 }
 
 /// `doctor` can call part of a system healthy. To move pods takes a view of all of it.
@@ -198,12 +228,17 @@ fn unseen(applicant: &Applicant, diagnosis: &Diagnosis) -> Option<String> {
     Some(match applicant.replicas {
         _ if !diagnosis.complete => diagnosis.unseen.first()?.problem.clone(),
         _ if readings.pods.is_none() => "No pod gave pool metrics.".to_owned(),
+        _ if figures.running.is_none() && diagnosis.lead.cause == Cause::SlotsExhausted => {
+            diagnosis.lead.summary.clone()
+        }
         _ if figures.running.is_none() => "The server's sessions were not seen: give it a `url`.".to_owned(),
         _ if figures.headroom.is_none() => "The server's vCPUs are not known: give it `vcpus`.".to_owned(),
         _ if applicant.plan.pooler.is_some() && readings.pooler.is_none() => {
             "Its pooler was not seen: give that `consoles`.".to_owned()
         }
-        _ if figures.wanted_replicas.is_none() => "The pool's size is not known: give the service a `pool`.".to_owned(),
+        _ if figures.wanted_replicas.is_none() => {
+            "A busy pool's size is not known: export it, or give the service a `pool`.".to_owned()
+        }
         None => "The number of replicas is not known.".to_owned(),
         Some(replicas) if seen < replicas.ready => {
             format!("Only {seen} of {} ready pods gave pool metrics.", replicas.ready)

@@ -2,9 +2,10 @@
 
 use pgheadroom_budget::sizing::Headroom;
 
+use super::hpa::least_step;
 use super::{Applicant, Decision, Move};
-use crate::Capacity;
 use crate::limits::active_fraction;
+use crate::{Capacity, ServicePlan};
 
 /// Far more than any HPA adds at once. It bounds the work for a demand without end.
 const MOST_GRANTED: u64 = 1000;
@@ -21,9 +22,15 @@ struct Claim {
     stopped_by: Option<&'static str>,
 }
 
-/// Cuts each scale-out down to its part. Pods go one at a time to the service that has spent the least, and between
-/// equals by id, so neither the order of the services nor the size of their demand moves the split.
-pub(super) fn divide(capacity: Capacity, applicants: &[Applicant], decisions: &mut [Decision]) {
+/// Cuts the scale-out of each service that `takes_part` down to its part. Pods go one at a time to the service that has
+/// spent the least, and between equals by id, so neither the order of the services nor the size of their demand moves
+/// the split. Each one's first pods come together, in the least number that the HPA acts on.
+pub(super) fn divide(
+    capacity: Capacity,
+    applicants: &[Applicant],
+    decisions: &mut [Decision],
+    takes_part: impl Fn(&ServicePlan) -> bool,
+) {
     let Some(asking) = decisions.iter().position(|decision| decision.direction == Move::ScaleOut) else { return };
     let Some(headroom) = decisions[asking].diagnosis.figures.running.and_then(|running| capacity.headroom(running))
     else {
@@ -33,7 +40,10 @@ pub(super) fn divide(capacity: Capacity, applicants: &[Applicant], decisions: &m
     let mut claims: Vec<Claim> = applicants
         .iter()
         .zip(&*decisions)
-        .map(|(applicant, decision)| claim(applicant, decision, headroom, in_use))
+        .map(|(applicant, decision)| {
+            let claim = claim(applicant, decision, headroom, in_use);
+            Claim { wanted: if takes_part(applicant.plan) { claim.wanted } else { 0 }, ..claim }
+        })
         .collect();
 
     let mut sessions_left =
@@ -57,20 +67,23 @@ pub(super) fn divide(capacity: Capacity, applicants: &[Applicant], decisions: &m
         };
         let (claim, plan) = (&mut claims[at], applicants[at].plan);
         let Some(replicas) = applicants[at].replicas else { break };
-        // The first pod also sets aside the slots for a rollout at the new size.
-        let had = if claim.granted == 0 {
-            replicas.spec.max(replicas.ready)
-        } else {
-            plan.in_rollout(replicas.spec + claim.granted)
+        // The first pods also set aside the slots for a rollout at the new size.
+        let (had, step) = match claim.granted {
+            0 => (replicas.spec.max(replicas.ready), least_step(replicas).min(claim.wanted)),
+            granted => (plan.in_rollout(replicas.spec + granted), 1),
         };
-        let slots = plan.in_rollout(replicas.spec + claim.granted + 1).saturating_sub(had).saturating_mul(claim.slots);
-        if claim.sessions >= sessions_left - 1e-9 {
+        let slots =
+            plan.in_rollout(replicas.spec + claim.granted + step).saturating_sub(had).saturating_mul(claim.slots);
+        let sessions = claim.sessions * step as f64;
+        if applicants[at].readings.cap_on(&plan.login).is_some() {
+            claim.stopped_by = Some("its CONNECTION LIMIT");
+        } else if sessions >= sessions_left - 1e-9 {
             claim.stopped_by = Some("its part of the server's headroom");
         } else if slots > slots_left {
             claim.stopped_by = Some("the server's free slots, with room for a rollout");
         } else {
-            (sessions_left, slots_left) = (sessions_left - claim.sessions, slots_left - slots);
-            claim.granted += 1;
+            (sessions_left, slots_left) = (sessions_left - sessions, slots_left - slots);
+            claim.granted += step;
         }
     }
     for (claim, decision) in claims.iter().zip(decisions).filter(|(claim, _)| claim.wanted > 0) {
@@ -79,7 +92,11 @@ pub(super) fn divide(capacity: Capacity, applicants: &[Applicant], decisions: &m
         decision.replicas = Some(now + claim.granted);
         match (claim.stopped_by, claim.granted) {
             (Some(why), 0) => {
-                decision.reason = format!("{asks}: holding at {now}, since no more fit {why}.");
+                let pods = match decision.counted.map_or(1, least_step).min(claim.wanted) {
+                    1 => "no more fit".to_owned(),
+                    step => format!("the HPA's least step, of {step}, does not fit"),
+                };
+                decision.reason = format!("{asks}: holding at {now}, since {pods} {why}.");
                 (decision.direction, decision.blocked) = (Move::Hold, claim.pending == 0);
             }
             (Some(why), more) => {

@@ -54,7 +54,7 @@ pub struct Signal {
 impl Signal {
     pub const HOLD: Self = Self { at_least: 0, keep: 1000 };
 
-    /// `ceiling` is the HPA's `maxReplicas`, where that is known.
+    /// `ceiling` is the HPA's `maxReplicas`, where the cluster has said so. A copy of it could be out of date.
     pub fn of(decision: &Decision, ceiling: Option<u64>) -> Self {
         let Some((goal, now)) = decision.replicas.zip(decision.counted) else { return Self::HOLD };
         let is_near = is_within_tolerance(goal as f64 / now.existing as f64);

@@ -1,9 +1,9 @@
 use pgheadroom_budget::report::Fit;
 use pgheadroom_budget::{Surge, Update};
-use pgheadroom_policy::ServicePlan;
-use pgheadroom_policy::readings::{Gap, Readings};
+use pgheadroom_policy::readings::{Cap, Gap, Pool, Readings};
 use pgheadroom_policy::scaling::Gate::{Closed, Open};
 use pgheadroom_policy::scaling::{Applicant, Decision, Replicas, Signal, decide, hpa};
+use pgheadroom_policy::{Capacity, ServicePlan};
 
 use crate::support::*;
 
@@ -29,6 +29,7 @@ fn counts(spec: u64, existing: u64, ready: u64) -> Replicas {
 #[test]
 fn each_situation_has_its_decision() {
     let (waiting, quiet) = (|| scene(10, 12.0, 5.0, 6.0), || scene(10, 6.3, 0.0, 6.0));
+    let role = |limit| vec![Cap { on: "ROLE", name: "app".to_owned(), limit }];
     let cases = [
         ("demand 17 at 10 pods", waiting(), 19, Open),
         ("above the target, before anyone waits", scene(10, 11.0, 0.0, 6.0), 13, Open),
@@ -46,7 +47,17 @@ fn each_situation_has_its_decision() {
         ("low demand", quiet(), 7, Open),
         ("low demand on a busy server", scene(10, 6.3, 0.0, 30.0), 7, Closed),
         ("no demand", scene(10, 0.0, 0.0, 0.0), 6, Open),
-        ("CPU that was asked for and is lost", quiet().each_pod(|pod| pod.cpu_request = Some(1.0)), 10, Open),
+        ("a step that the HPA ignores", scene(10, 9.5, 0.0, 6.0), 10, Open),
+        (
+            "an idle pool without a size",
+            quiet().each_pod(|pod| pod.pools.push(Pool { size: None, ..pool("b", 1.0, 0.0, 0.0) })),
+            7,
+            Open,
+        ),
+        ("one pod does not say who waits", waiting().first_pod(|pod| pod.pools[0].waiting = None), 19, Open),
+        ("its role is full", waiting().server(|it| it.full_caps = role(120)), 10, Closed),
+        ("it is full before anyone waits", scene(10, 11.0, 0.0, 6.0).server(|it| it.full_caps = role(120)), 10, Open),
+        ("another's role is full", waiting().server(|it| it.full_caps = role(5)), 19, Open),
     ];
     for (name, readings, replicas, gate) in cases {
         let decision = decided(&readings, Replicas::steady(10));
@@ -76,6 +87,35 @@ fn whatever_is_missing_it_holds_and_says_so() {
             assert_eq!(answer, (Some(10), Closed, true, Signal::HOLD), "{}", decision.reason);
         }
     }
+}
+
+#[test]
+fn a_figure_that_only_some_pods_give_never_scales_in() {
+    let quiet = || scene(10, 2.0, 0.0, 6.0);
+    let cases = [
+        quiet().each_pod(|pod| pod.cpu_request = Some(1.0)),
+        quiet().cpu(0.1).first_pod(|pod| pod.cpu = None),
+        quiet().each_pod(|pod| pod.pools.push(Pool { size: None, ..pool("busy", 12.0, 9.0, 0.0) })),
+        quiet().first_pod(|pod| pod.pools.push(pool("busy", 8.0, 0.0, 12.0))),
+        quiet().first_pod(|pod| pod.pools[0] = Pool { waiting: None, ..pool("main", 12.0, 0.0, 12.0) }),
+    ];
+    for decision in cases.iter().map(|readings| decided(readings, Replicas::steady(10))) {
+        assert_eq!((decision.replicas, decision.blind), (Some(10), true), "{}", decision.reason);
+    }
+}
+
+#[test]
+fn headroom_goes_in_steps_that_the_hpa_takes_and_none_goes_to_a_shadow() {
+    // Each pod would run one session, and there is room for three.
+    let readings = scene(10, 12.0, 50.0, 20.0);
+    let split = |plans: [ServicePlan; 2]| {
+        let capacity = Capacity { vcpus: Some(12.0), busy_below: 0.0, ..SIXTEEN };
+        let applicants =
+            plans.each_ref().map(|plan| Applicant { plan, readings: &readings, replicas: Some(Replicas::steady(10)) });
+        decide(capacity, &applicants).iter().map(|it| (it.replicas.unwrap(), it.blocked)).collect::<Vec<_>>()
+    };
+    assert_eq!(split([plan("a"), plan("b")]), [(13, false), (10, true)]);
+    assert_eq!(split([ServicePlan { shadow: true, ..plan("a") }, plan("b")]), [(13, false), (13, false)]);
 }
 
 #[test]

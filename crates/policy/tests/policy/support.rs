@@ -37,6 +37,10 @@ pub(crate) trait Change: Sized {
         self.with(|it| it.pods.as_mut().unwrap().seen.iter_mut().for_each(change))
     }
 
+    fn first_pod(self, change: impl FnOnce(&mut Pod)) -> Readings {
+        self.with(|it| change(&mut it.pods.as_mut().unwrap().seen[0]))
+    }
+
     fn cpu(self, share: f64) -> Readings {
         self.each_pod(|pod| (pod.cpu, pod.cpu_request) = (Some(share), Some(1.0)))
     }

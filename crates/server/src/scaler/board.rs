@@ -60,9 +60,8 @@ impl Entry {
         }
     }
 
-    /// `declared` is the `maxReplicas` that the caller says it has. The cluster's word outranks that.
-    pub(super) fn signal(&self, declared: Option<u64>) -> Signal {
-        if self.shadow { Signal::HOLD } else { Signal::of(&self.decision, self.ceiling.or(declared)) }
+    pub(super) fn signal(&self) -> Signal {
+        if self.shadow { Signal::HOLD } else { Signal::of(&self.decision, self.ceiling) }
     }
 }
 

@@ -62,7 +62,7 @@ async fn value(
     let Some(entry) = label("service").and_then(|name| board.find_in(&namespace, name)) else {
         return failure(StatusCode::NOT_FOUND, "the selector's `service` names no service in this namespace");
     };
-    let value = entry.signal(label("max-replicas").and_then(|max| max.parse().ok())).value(metric);
+    let value = entry.signal().value(metric);
     let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
     let item = json!({ "metricName": metric.name(), "metricLabels": { "service": entry.name }, "timestamp": now, "value": value.to_string() });
     Json(json!({ "kind": "ExternalMetricValueList", "apiVersion": VERSION, "metadata": {}, "items": [item] }))

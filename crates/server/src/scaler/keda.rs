@@ -93,9 +93,7 @@ impl ExternalScaler for Scaler {
         let object = request.get_ref().scaled_object_ref.clone().unwrap_or_default();
         let (entry, metric) = self.trigger(&request, &object)?;
         let value = match metric {
-            Some(metric) => {
-                entry.signal(object.scaler_metadata.get("maxReplicas").and_then(|max| max.parse().ok())).value(metric)
-            }
+            Some(metric) => entry.signal().value(metric),
             None => count(&entry).ok_or_else(|| Status::unavailable(entry.decision.reason.clone()))?,
         };
         let metric_name = metric.map_or(REPLICAS, Metric::name).to_owned();

@@ -169,6 +169,14 @@ impl Group {
         services.chain(rest).collect()
     }
 
+    /// A warning, if the caps were worked out for a larger server than this is.
+    fn is_smaller(&self, readings: &Readings) -> Option<String> {
+        let declared = self.fleet.servers[self.index?].max_connections.count.exact()?;
+        let live = readings.server.as_ref()?.slots?.max_connections;
+        (live < declared)
+            .then(|| format!("Its cap rests on a `max_connections` of {declared}, and the server has {live}."))
+    }
+
     async fn cycle(&mut self, capacity: Capacity, interval: Duration, board: &Board) {
         let (server, poolers, mut services) = tokio::join!(
             self.server.read(interval, interval),
@@ -195,7 +203,8 @@ impl Group {
             .map(|(service, (readings, replicas))| Applicant { plan: &service.plan, readings, replicas: *replicas })
             .collect();
         for (service, decision) in self.services.iter().zip(decide(capacity, &applicants)) {
-            board.post(&service.plan.id, decision, service.ceiling(), service.warnings());
+            let warnings = service.warnings().into_iter().chain(self.is_smaller(&server)).collect();
+            board.post(&service.plan.id, decision, service.ceiling(), warnings);
         }
     }
 }

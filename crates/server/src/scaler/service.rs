@@ -130,7 +130,9 @@ impl Watched {
                 .err()
                 .map(|why| format!("Its HPAs could not be checked for other triggers: {why}.")),
         );
-        if self.plan.replicas_that_fit.certain().is_none() {
+        if self.plan.cap() == Some(0) {
+            warnings.push("No number of its pods fits the budget, so it holds: see `pgheadroom check`.".to_owned());
+        } else if self.plan.replicas_that_fit.certain().is_none() {
             warnings.push("No budget is known to fit it: see `pgheadroom check`.".to_owned());
         }
         warnings
