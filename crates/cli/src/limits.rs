@@ -57,6 +57,7 @@ fn max(text: &str) -> Result<Value, &'static str> {
 
 pub(crate) fn run(arguments: &Arguments) -> Result<Outcome, Failure> {
     let control = &arguments.control;
+    let mut remark = "";
     let answer = match arguments.command.as_ref().unwrap_or(&Command::List) {
         Command::List => control.call("GET", &["v1", "limits"], &[], None)?,
         Command::Show { name } => control.call("GET", &["v1", "limits", name], &[], None)?,
@@ -76,11 +77,14 @@ pub(crate) fn run(arguments: &Arguments) -> Result<Outcome, Failure> {
             if change.is_empty() {
                 return Err(Failure::usage("say what to change, such as --max 64"));
             }
+            if matches!(control.call("GET", &["v1", "limits", name], &[], None), Err(Failure::Usage(_))) {
+                remark = "There was no such limit, so it has been created.\n";
+            }
             control.call("PUT", &["v1", "limits", name], &[], Some(&change.into()))?
         }
     };
     match arguments.format {
-        Format::Text => Outcome::text(render(&answer), Status::Fine),
+        Format::Text => Outcome::text(render(&answer) + remark, Status::Fine),
         Format::Json => Outcome::json(&answer, Status::Fine),
     }
 }

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use pgheadroom_ledger::Holder;
+use pgheadroom_ledger::{Holder, Refusal};
 
 use crate::state::Shared;
 use crate::{Builder, Client, Error, Snapshot};
@@ -55,6 +55,11 @@ impl Connections {
 
     pub fn verdict(&self) -> Option<Result<(), Error>> {
         self.shared.state.lock().verdict()
+    }
+
+    /// Its share is another's now.
+    pub fn is_superseded(&self) -> bool {
+        matches!(self.verdict(), Some(Err(why)) if why.to_string().ends_with(&Refusal::Superseded.to_string()))
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -182,11 +182,6 @@ impl Permit {
             .await;
         }
     }
-
-    /// How long it was waited for.
-    pub fn waited(&self) -> Duration {
-        self.admitted.saturating_sub(self.asked)
-    }
 }
 
 impl Drop for Permit {

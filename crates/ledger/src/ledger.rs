@@ -22,6 +22,9 @@ pub struct Head {
     /// How many accounts have ever been closed.
     pub closed: u64,
     next_place: u64,
+    /// The highest `max_ttl_s` that it has had, and no longer has, while learning.
+    #[serde(default)]
+    earlier_ttl_s: u32,
 }
 
 /// What must be saved before anyone is told of it.
@@ -65,7 +68,7 @@ pub struct Ledger {
 
 impl Head {
     pub fn new(rules: Rules, epoch: u64) -> Self {
-        Self { rules, epoch, learning: false, closed: 0, next_place: 0 }
+        Self { rules, epoch, learning: false, closed: 0, next_place: 0, earlier_ttl_s: 0 }
     }
 }
 
@@ -83,6 +86,15 @@ impl Ledger {
         self.epoch_seen = if same_epoch { self.epoch_seen } else { now };
         self.unbalanced |= head.rules != self.head.rules || head.closed != self.head.closed;
         self.head = head;
+        // Losing the race to reclaim an account does not start its time again.
+        let Changes { accounts: mut edited, closed, .. } = self.take_changes();
+        for (id, account, _) in closed.into_iter().filter(|(.., for_silence)| *for_silence) {
+            if !self.accounts.contains_key(&id) {
+                edited.remove(&id);
+                self.insert(id, account);
+                self.unbalanced = true;
+            }
+        }
         for (id, account) in stored {
             let old = self.remove(id);
             self.unbalanced |= old.is_none();
@@ -90,14 +102,13 @@ impl Ledger {
                 // Only if nothing at all has happened to its time may that go on running.
                 let same = |old: &Account| {
                     same_epoch
-                        && !self.changes.accounts.contains(&id)
+                        && !edited.contains(&id)
                         && (old.renewals, old.sent_at, old.link) == (account.renewals, account.sent_at, account.link)
                 };
                 account.seen = old.filter(same).map_or(now, |old| old.seen);
                 self.insert(id, account);
             }
         }
-        self.changes = Changes::default();
     }
 
     /// For after a restart or a failover. `knows_all_holders` says that each who may hold anything has an account.
@@ -183,6 +194,9 @@ impl Ledger {
         if let Some(max) = rules.max.filter(|max| u64::from(*max) < self.totals.floors) {
             return Err(Refusal::Floors { floors: self.totals.floors, max });
         }
+        if self.head.learning {
+            self.head.earlier_ttl_s = self.head.earlier_ttl_s.max(self.head.rules.max_ttl_s);
+        }
         (self.head.rules, self.changes.vital) = (rules, true);
         self.balance();
         Ok(())
@@ -207,6 +221,11 @@ impl Ledger {
             _ if report.epoch != self.head.epoch => {
                 return Ok(Some(Reply { epoch: self.head.epoch, session: report.session, ..Reply::default() }));
             }
+            (Some(known), _)
+                if rules.unit == Unit::Connections && report.session < known.session && link != known.link =>
+            {
+                return Err(Refusal::Superseded);
+            }
             (Some(known), _) if (report.session, report.number) <= (known.session, known.number) => return Ok(None),
             _ => {}
         }
@@ -224,10 +243,8 @@ impl Ledger {
         self.unbalanced |= known.is_none_or(|known| {
             known.session != report.session || known.unheard || known.absent || known.floor != report.floor
         });
-        // A holder of connections takes a share as the sign that the limit has room for its floor.
-        let has_room =
-            rules.unit == Unit::Transactions || rules.max.is_some_and(|max| self.totals.counted <= max.into());
-        let (place, may_grant) = (self.next_place(), has_room && !self.is_learning());
+        // A holder of connections also takes a share as the sign that the limit has room for its floor.
+        let (place, may_grant) = (self.next_place(), !self.is_over() && !self.is_learning());
         self.edit(id, |account| {
             account.take(report);
             account.renew(now);
@@ -315,10 +332,9 @@ impl Ledger {
 
     /// Reclaims from the silent, and moves shares.
     pub fn tick(&mut self, now: Time) {
-        if self.head.learning
-            && now.saturating_sub(self.epoch_seen) >= reclaim_after(TTL.max(self.head.rules.max_ttl()))
-        {
-            (self.head.learning, self.changes.vital) = (false, true);
+        let longest = Duration::from_secs(self.head.rules.max_ttl_s.max(self.head.earlier_ttl_s).into());
+        if self.head.learning && now.saturating_sub(self.epoch_seen) >= reclaim_after(TTL.max(longest)) {
+            (self.head.learning, self.head.earlier_ttl_s, self.changes.vital) = (false, 0, true);
         }
         if self.head.rules.unit == Unit::Transactions {
             let silent =
@@ -344,7 +360,12 @@ impl Ledger {
         let (holders, loans): (Vec<_>, Vec<_>) = self.accounts.iter().partition(|(_, account)| account.loan.is_none());
         let (ids, holders): (Vec<Id>, Vec<&Account>) = holders.into_iter().map(|(id, account)| (*id, account)).unzip();
         let targets = shares::targets(&self.head.rules, &holders, loans.len() as u64);
+        // A share would go on admitting while others hold more than the limit.
+        let is_paused = self.head.rules.unit == Unit::Transactions && self.is_over();
         for (id, target) in ids.into_iter().zip(targets) {
+            if is_paused && self.accounts[&id].share > 0 {
+                self.edit(id, |account| account.set_share(0));
+            }
             // Until all are known, a part of them must not look like the whole.
             let (account, may_move) = (&self.accounts[&id], !self.unbalanced);
             if account.target != target && (may_move || target < account.target) {
@@ -382,6 +403,10 @@ impl Ledger {
     fn next_place(&mut self) -> u64 {
         self.head.next_place += 1;
         self.head.next_place
+    }
+
+    fn is_over(&self) -> bool {
+        self.head.rules.max.is_some_and(|max| self.totals.counted > max.into())
     }
 
     fn free(&self) -> u64 {

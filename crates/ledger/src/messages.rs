@@ -55,6 +55,8 @@ pub enum Refusal {
     Unit(Unit),
     Holders(usize),
     Line(u32),
+    /// A holder of connections that started later has its account.
+    Superseded,
     Floors {
         floors: u64,
         max: u32,
@@ -69,6 +71,7 @@ impl fmt::Display for Refusal {
             }
             Self::Holders(most) => write!(f, "it has {most} holders, which is the most"),
             Self::Line(most) => write!(f, "its line is full, with {most} waiting (max_waiting)"),
+            Self::Superseded => f.write_str("another holder, which started later, has its name"),
             Self::Floors { floors, max } => {
                 write!(f, "its holders' floors would add up to {floors}, and its `max` is {max}")
             }

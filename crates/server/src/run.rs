@@ -41,12 +41,12 @@ pub async fn run(
         true => Some(Cluster::open().await.map_err(|why| format!("--kubernetes: {why}"))?),
         false => None,
     };
-    let admission = Admission::open(&options.store, options.retention).await?;
+    let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
+    let admission = Admission::open(&options.store, options.retention, stop.clone()).await?;
     declare(&admission, &setup).await?;
     if let Some(cluster) = &cluster {
         tokio::spawn(crate::admission::pods::evict_the_gone(admission.clone(), cluster.clone()));
     }
-    let (stop, tasks) = (CancellationToken::new(), TaskTracker::new());
     let state = Arc::new(State {
         board: Arc::new(Board::new(options.shadow, options.interval)),
         admission: admission.clone(),

@@ -123,10 +123,57 @@ fn permits_over_http_across_replicas_that_start_together() {
         a.release(&held[0]);
         assert!(waiter.join().unwrap().1["expires_in"].as_f64() > Some(20.0));
     });
-    a.command("limits set other --max 3").file();
+    assert!(a.command("limits set other --max 3").file().contains("has been created"));
     assert_eq!(c.get("/v1/limits/other")["max"], 3);
     store.sql("ALTER ROLE app CONNECTION LIMIT -1; INSERT INTO pgheadroom.migrations VALUES (999)");
     folder.run(&format!("serve --listen 127.0.0.1:0 {flags}")).is_refused("from a later pgheadroom");
+}
+
+#[test]
+fn a_retry_outlives_the_request_that_it_replaces_and_a_stop_empties_the_line() {
+    let folder = limited("max: 1");
+    let mut serve = Serve::start(&folder, "");
+    let (port, _held) = (serve.port, serve.take(""));
+    let keyed = move |wait: &str| {
+        let body = json!({ "wait": wait }).to_string();
+        std::thread::spawn(move || {
+            http::request(port, "POST /v1/limits/orders/permits", &["Idempotency-Key: 1"], &body).unwrap().0
+        })
+    };
+    let first = keyed("3s");
+    serve.until(ORDERS, |limit| limit["waiting"] == 1);
+    let retry = keyed("80s");
+    assert_eq!((first.join().unwrap(), &serve.get(ORDERS)["waiting"]), (429, &json!(1)));
+    assert_eq!((serve.daemon.end(Signal::TERM), retry.join().unwrap()), (Some(0), 503));
+}
+
+#[test]
+fn a_permit_that_is_answered_late_is_counted_from_then() {
+    require!("initdb");
+    let (store, folder) = (Postgres::start(""), limited("max: 1"));
+    let [a, b] = [(); 2].map(|()| Serve::start(&folder, &format!("--store {}", store.url())));
+    let (held, renewals) = (a.take("").1, || store.sql("SELECT account::json->>'renewals' FROM pgheadroom.accounts"));
+    std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| b.take(r#"{"wait": "80s"}"#));
+        a.until(ORDERS, |limit| limit["waiting"] == 1);
+        a.release(&held);
+        assert_eq!(waiter.join().unwrap().0, 201);
+    });
+    // It joined the line, was granted, and had its time started again by the replica that answered.
+    assert_eq!(renewals(), "3");
+}
+
+#[test]
+fn a_store_that_has_gone_back_grants_nothing_and_gets_its_limits_again() {
+    require!("initdb");
+    for loss in ["UPDATE pgheadroom.limits SET version = 1", "DELETE FROM pgheadroom.limits"] {
+        let (store, folder) = (Postgres::start(""), limited("max: 1"));
+        let serve = Serve::start(&folder, &format!("--store {}", store.url()));
+        assert_eq!(serve.take("").0, 201);
+        store.sql(&format!("{loss}; DELETE FROM pgheadroom.accounts"));
+        serve.until("/v1/limits", |all| all["limits"][0]["learning"] == true);
+        assert_eq!(serve.take(r#"{"wait": 0}"#).0, 429);
+    }
 }
 
 #[test]

@@ -144,6 +144,37 @@ fn a_dead_agents_share_counts_until_it_returns_says_goodbye_or_is_evicted() {
 }
 
 #[test]
+fn a_cut_during_slow_logins_fails_nothing_and_a_floor_that_does_not_fit_is_undone() {
+    require!("initdb", "pgbouncer", "pgbench");
+    let (server, folder) = (monitored("pre_auth_delay = 1"), limit(30));
+    let (serve, pgbouncer) = (Serve::start(&folder, ""), PgBouncer::start(&server, FLOOR));
+    let agent = Worker::agent(&folder, &serve, &pgbouncer.admin_url(), "");
+    let crowd = Crowd::new(&folder, &pgbouncer.url());
+    until_open(&agent, 7.0);
+    serve.command("limits set orders --max 6").file();
+    agent.until("pgheadroom_agent_reconnects_total", 1.0);
+    agent.until("pgheadroom_agent_in_use", 4.0);
+    crowd.stop_without_failures();
+
+    pgbouncer.admin("SET max_db_connections = 50");
+    agent.until_logged("floors would add up to 50");
+    agent.until("pgheadroom_agent_cap", 4.0);
+}
+
+#[test]
+fn of_two_agents_with_one_name_the_earlier_gives_up_its_share() {
+    require!("initdb", "pgbouncer");
+    let (server, folder) = (monitored(""), limit(14));
+    let (serve, [a, b]) = (Serve::start(&folder, ""), [(); 2].map(|()| PgBouncer::start(&server, FLOOR)));
+    let mut first = Worker::agent(&folder, &serve, &a.admin_url(), "--name same");
+    first.until("pgheadroom_agent_cap", 12.0);
+    let _second = Worker::agent(&folder, &serve, &b.admin_url(), "--name same");
+    first.until_logged("a later agent has the same --name");
+    assert_eq!(first.daemon.end(Signal::TERM), Some(2));
+    assert!(a.admin("SHOW CONFIG").contains("max_db_connections|2|"));
+}
+
+#[test]
 fn a_dead_agent_is_evicted_once_its_pod_is_gone() {
     require!("initdb", "pgbouncer", Kubernetes::PROGRAMS[0], Kubernetes::PROGRAMS[1]);
     let (server, folder, cluster) = (monitored(""), limit(12), Kubernetes::start());
@@ -180,6 +211,7 @@ fn what_it_cannot_bound_is_refused_with_the_reason() {
         (format!("{FLOOR}\n[users]\napp = pool_mode=session"), "the user app has session pooling"),
         (alias("other = pool_mode=session"), "the alias other has session pooling"),
         (alias("* ="), "`*`"),
+        (format!("{FLOOR}\nso_reuseport = 1"), "so_reuseport"),
     ] {
         run(&PgBouncer::start(&server, &settings).admin_url(), "orders").is_refused(reason);
     }

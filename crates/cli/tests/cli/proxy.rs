@@ -73,7 +73,9 @@ async def main():
             async with two.transaction():
                 await two.execute("DELETE FROM t")
         except asyncpg.InsufficientResourcesError:
-            await two.execute("ROLLBACK")
+            pass
+    async with two.transaction():
+        await two.execute("SELECT 1")
     try:
         await two.fetch("SELECT pg_sleep(120)", timeout=2)
     except TimeoutError:

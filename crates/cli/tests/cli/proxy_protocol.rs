@@ -70,6 +70,7 @@ fn a_refusal_is_an_error_in_order_and_nothing_of_its_transaction_reaches_the_ser
     assert_eq!(client.say(&[&message(b'F', &[0; 10])]).hear(), "E53000 ZI");
     assert_eq!(client.say(&[&parse(INSERT), FLUSH]).hear_until('E'), "E53000");
     assert_eq!(client.say(&[SYNC]).hear(), "ZI");
+    assert_eq!(client.say(&[&message(b'B', &[0; 8]), SYNC]).hear(), "E26000 ZI");
     // The batch is one transaction, so its free start is undone.
     assert_eq!(client.say(&[&execute("SET work_mem = 77"), &execute(INSERT), SYNC]).hear(), "1 2 C E53000 ZI");
     assert_eq!(client.say(&[&query("COPY t FROM STDIN"), &message(b'd', b"2\n"), COPY_DONE]).hear(), "E53000 ZI");
@@ -77,7 +78,11 @@ fn a_refusal_is_an_error_in_order_and_nothing_of_its_transaction_reaches_the_ser
     assert_eq!(client.hear(), "E53000 ZI");
 
     // The permit is free by the time that the INSERT comes, and must not be taken for it.
-    for begin in [query("BEGIN"), query("SELECT 1; /* */ start transaction"), [&execute("BEGIN"), SYNC].concat()] {
+    assert_eq!([client.ask("BEGIN;"), client.ask(""), client.ask(INSERT)], ["C ZT", "I ZT", "E53000 ZE"]);
+    assert_eq!([client.ask(INSERT), client.ask("ROLLBACK")], ["E25P02 ZE", "C ZI"]);
+    for begin in
+        [query("BEGIN; SELECT 1"), query("SELECT 1; /* */ start transaction"), [&execute("BEGIN"), SYNC].concat()]
+    {
         assert_eq!(client.say(&[&begin]).hear(), "E53000 ZE");
         assert_eq!(holder.ask("COMMIT"), "C ZI");
         rig.until_in_use(0);
@@ -267,6 +272,20 @@ fn it_ends_idle_transactions_if_asked_and_drains_on_sigterm() {
     assert_eq!([working.hear_until('.'), rig.rows()], ["C ZI E57P01 .", "2"]);
     assert_eq!(rig.proxy.daemon.end(Signal::TERM), Some(0));
     rig.serve.until(ORDERS, |limit| limit["holders"] == serde_json::json!([]));
+}
+
+#[test]
+fn no_permit_is_kept_by_a_copy_that_stalls_nor_freed_by_a_drain_under_a_running_query() {
+    require!("initdb");
+    let mut rig = Rig::new("--max-wait 60s --idle-in-transaction 300ms --drain 100ms");
+    let copy = query("COPY t FROM STDIN");
+    assert_eq!(rig.client().say(&[&copy]).hear_until('.'), "G E25P03 .");
+    assert_eq!(rig.client().say(&[&copy, &query(INSERT)]).hear_until('.'), "G E08P01 .");
+    let mut slow = rig.client();
+    slow.say(&[&query(SLEEP)]);
+    until_sessions(&rig.server, 1, "wait_event = 'PgSleep'");
+    assert_eq!(rig.proxy.daemon.end(Signal::TERM), Some(0));
+    assert_eq!((&*slow.hear(), rig.server.sessions("wait_event = 'PgSleep'")), ("E57P01 .", 0));
 }
 
 #[test]

@@ -152,6 +152,45 @@ fn lowering_a_limit_revokes_nothing_and_admits_nobody_until_use_is_below_it() {
 }
 
 #[test]
+fn under_quotas_too_a_lowered_limit_admits_nobody_while_another_holder_is_above_it() {
+    let mut fleet = Fleet::new(Some(40), Mode::Quotas, 2);
+    (0..20).for_each(|waiter| _ = fleet.ask(0, waiter));
+    fleet.ask(1, 98);
+    fleet.ledger.configure(Rules { max: Some(10), mode: Mode::Quotas, ..Rules::default() }).unwrap();
+    fleet.pass(TICK * 10);
+    fleet.release(1);
+    fleet.ask(1, 99);
+    assert_eq!(fleet.holders[1].held(), 0);
+    (0..20).for_each(|_| fleet.release(0));
+    assert_eq!(fleet.holders[1].held(), 1);
+}
+
+#[test]
+fn lowering_max_ttl_does_not_end_the_wait_for_forgotten_loans() {
+    let mut fleet = Fleet::new(Some(1), Mode::Leases, 0);
+    fleet.ledger.start_epoch(2, false, fleet.now);
+    fleet.ledger.configure(Rules { max: Some(1), max_ttl_s: 1, ..Rules::default() }).unwrap();
+    let learning = [60, 7].map(|seconds| {
+        fleet.pass(Duration::from_secs(seconds));
+        fleet.ledger.is_learning()
+    });
+    assert_eq!(learning, [true, false]);
+}
+
+#[test]
+fn a_lost_race_does_not_put_off_reclaiming() {
+    let mut ledger = Fleet::new(Some(1), Mode::Leases, 0).ledger;
+    ledger.borrow(1, "", 0, Loan { ttl: TTL, ..Loan::default() }, Time::ZERO).unwrap();
+    ledger.settle(Time::ZERO, 0);
+    ledger.take_changes();
+    let (head, stored) = (ledger.head().clone(), ledger.accounts()[&1].clone());
+    ledger.tick(TTL * 2);
+    ledger.absorb(head, [(1, Some(stored))], TTL * 2);
+    ledger.tick(TTL * 2);
+    assert_eq!(ledger.counted(), 0);
+}
+
+#[test]
 fn cut_off_a_holder_stops_before_it_is_reclaimed_unless_it_keeps_its_share() {
     for keeps_share in [false, true] {
         let mut fleet = Fleet::new(Some(4), Mode::Leases, 0);

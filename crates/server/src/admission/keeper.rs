@@ -75,8 +75,8 @@ pub(super) enum Command {
         borrower: Borrower,
     },
     Extend(Id, Option<Duration>, Borrower),
-    /// Leaves the line, unless its turn has come.
-    GiveUp(Id),
+    /// Leaves the line, unless its turn has come, or a retry on another link has taken its place.
+    GiveUp(Id, u64),
     GiveBack(Id, Borrower),
     /// These answer with the status after them.
     Admin(Admin, oneshot::Sender<Result<Status, Failure>>),
@@ -137,7 +137,10 @@ pub(super) struct Keeper {
     in_step: Option<Instant>,
     locking: u32,
     links: HashMap<Id, Arc<Link>>,
-    borrowers: HashMap<Id, Vec<Borrower>>,
+    /// Each with its link.
+    borrowers: HashMap<Id, Vec<(u64, Borrower)>>,
+    /// As in [`Stored`], until a new epoch is saved.
+    forgot: Option<bool>,
     /// Accounts that have changed since their holders were told.
     news: BTreeSet<Id>,
     summary: Arc<Mutex<Summary>>,
@@ -168,6 +171,7 @@ impl Keeper {
             locking: 0,
             links,
             borrowers,
+            forgot: None,
             news,
             summary,
         };
@@ -210,7 +214,8 @@ impl Keeper {
             now,
         );
         (self.cursor, self.in_step) = (stored.cursor, Some(Instant::now()));
-        if let Some(knows_all_holders) = stored.forgot {
+        self.forgot = stored.forgot.or(self.forgot);
+        if let Some(knows_all_holders) = self.forgot {
             self.ledger.start_epoch(new_epoch(), knows_all_holders, now);
             if self.ledger.is_learning() {
                 tracing::warn!(
@@ -236,13 +241,22 @@ impl Keeper {
             let needs_latest = |command: &Command| {
                 !matches!(command, Command::Report(..) | Command::Borrow { .. } | Command::Disconnected(_))
             };
-            if self
+            let reads = self
                 .in_step
-                .is_none_or(|time| store.is_shared() && (time.elapsed() > REFRESH || batch.iter().any(needs_latest)))
-            {
+                .is_none_or(|time| store.is_shared() && (time.elapsed() > REFRESH || batch.iter().any(needs_latest)));
+            if reads {
                 self.read().await?;
             }
-            let effects = self.apply(batch, is_tick);
+            let mut effects = self.apply(batch, is_tick);
+            let is_refusal = |effect: &Effect| matches!(effect, Err(Failure::Refused(_)));
+            if !reads
+                && store.is_shared()
+                && self.ledger.changes().accounts.is_empty()
+                && effects.iter().any(is_refusal)
+            {
+                self.read().await?;
+                effects = self.apply(batch, is_tick);
+            }
             let (changes, tells_others) = (self.ledger.changes(), self.concerns_others(batch));
             if changes.accounts.is_empty() && !changes.vital {
                 return Ok(effects);
@@ -265,8 +279,11 @@ impl Keeper {
     }
 
     fn concerns_others(&self, batch: &[Command]) -> bool {
-        let mut changed = self.ledger.changes().accounts.iter().filter_map(|id| self.ledger.accounts().get(id));
-        changed.any(|account| account.link >> 32 != u64::from(self.replica))
+        let changes = self.ledger.changes();
+        let changed = changes.accounts.iter().filter_map(|id| self.ledger.accounts().get(id));
+        changed
+            .chain(changes.closed.iter().map(|(_, account, _)| account))
+            .any(|account| account.link >> 32 != u64::from(self.replica))
             || batch.iter().any(|command| matches!(command, Command::Admin(Admin::Configure(_), _)))
     }
 
@@ -277,13 +294,17 @@ impl Keeper {
             .closed
             .iter()
             .for_each(|(_, account, for_silence)| self.history.loan_ended(&self.name, account, *for_silence));
-        self.in_step = Some(Instant::now());
+        (self.in_step, self.forgot) = (Some(Instant::now()), None);
         self.summary.lock().commits += 1;
     }
 
     /// It may run twice for one batch, so it only reads the commands.
     fn apply(&mut self, batch: &[Command], is_tick: bool) -> Vec<Effect> {
         let (ledger, now, wall) = (&mut self.ledger, self.origin.elapsed(), wall_clock_us());
+        // Another replica may have granted it long ago, and counts its time from then.
+        for id in self.news.iter().filter(|id| self.borrowers.contains_key(id)) {
+            ledger.extend(*id, None, now);
+        }
         let apply = |command: &Command| {
             match command {
                 Command::Report(link, report) => {
@@ -294,9 +315,9 @@ impl Keeper {
                     ledger.borrow(*id, name, *link, loan.clone(), now).map_err(Failure::Refused)?
                 }
                 Command::Extend(id, ttl, _) => drop(ledger.extend(*id, *ttl, now)),
-                Command::GiveUp(id) => {
+                Command::GiveUp(id, link) => {
                     ledger.settle(now, wall);
-                    if ledger.granted_loan(*id).is_none() {
+                    if ledger.accounts().get(id).is_some_and(|account| account.link == *link && account.in_use() == 0) {
                         ledger.give_back(*id);
                     }
                 }
@@ -329,6 +350,7 @@ impl Keeper {
                 tracing::error!(limit = self.name, why, "the store failed");
             }
             self.summary.lock().failures += 1;
+            self.locking = 0;
         }
         let (now, mut effects) = (self.origin.elapsed(), effects.into_iter().flatten());
         let time_left = |ledger: &Ledger, id| {
@@ -349,9 +371,15 @@ impl Keeper {
                 {
                     drop(self.links.remove(&link.id))
                 }
-                (Command::Borrow { id, borrower, .. }, Ok(_)) => self.borrowers.entry(id).or_default().push(borrower),
-                (Command::GiveUp(id), Err(why)) => {
-                    self.borrowers.remove(&id).into_iter().flatten().for_each(|it| drop(it.send(Err(why.clone()))))
+                (Command::Borrow { id, link, borrower, .. }, Ok(_)) => {
+                    self.borrowers.entry(id).or_default().push((link, borrower))
+                }
+                (Command::GiveUp(id, link), effect) => {
+                    let mut all = self.borrowers.remove(&id).unwrap_or_default();
+                    for (_, borrower) in all.extract_if(.., |(of, _)| *of == link) {
+                        drop(borrower.send(effect.clone().map(|_| time_left(&self.ledger, id))));
+                    }
+                    self.borrowers.extend((!all.is_empty()).then_some((id, all)));
                 }
                 (
                     Command::Borrow { id, borrower, .. }
@@ -378,7 +406,7 @@ impl Keeper {
                     .remove(&id)
                     .into_iter()
                     .flatten()
-                    .for_each(|borrower| drop(borrower.send(Ok(time_left(&self.ledger, id)))));
+                    .for_each(|(_, borrower)| drop(borrower.send(Ok(time_left(&self.ledger, id)))));
             }
         }
         self.summary.lock().update(&self.ledger, is_tick);

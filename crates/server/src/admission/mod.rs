@@ -19,6 +19,7 @@ use std::time::{Duration, SystemTime};
 use parking_lot::RwLock;
 use pgheadroom_ledger::{Id, Rules};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use self::history::History;
 use self::keeper::{Command, Keeper};
@@ -38,6 +39,7 @@ pub(crate) struct Admission {
     /// It is the upper half of each of its links, which tells any replica who must hear of a change.
     replica: u32,
     links: AtomicU32,
+    stop: CancellationToken,
 }
 
 fn random<const N: usize>() -> [u8; N] {
@@ -72,10 +74,14 @@ fn tidy(name: &str) -> String {
 }
 
 impl Admission {
-    pub(crate) async fn open(options: &StoreOptions, retention: Duration) -> Result<Arc<Self>, String> {
+    pub(crate) async fn open(
+        options: &StoreOptions,
+        retention: Duration,
+        stop: CancellationToken,
+    ) -> Result<Arc<Self>, String> {
         let store = Arc::new(Store::open(options).await?);
         let (history, replica) = (History::start(&store, retention), u32::from_le_bytes(random()));
-        let admission = Arc::new(Self { store, history, limits: RwLock::default(), replica, links: 0.into() });
+        let admission = Arc::new(Self { store, history, limits: RwLock::default(), replica, links: 0.into(), stop });
         admission.resync().await?;
         if let Store::Postgres(_) = &*admission.store {
             tokio::spawn(admission.clone().listen());

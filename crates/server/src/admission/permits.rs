@@ -60,6 +60,7 @@ impl Wish {
 struct Waiting<'a> {
     limit: &'a Limit,
     id: Option<Id>,
+    link: u64,
     may_return: bool,
 }
 
@@ -67,7 +68,7 @@ impl Drop for Waiting<'_> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
             self.limit.post(if self.may_return {
-                Command::GiveUp(id)
+                Command::GiveUp(id, self.link)
             } else {
                 Command::GiveBack(id, oneshot::channel().0)
             });
@@ -99,12 +100,13 @@ async fn take(
     };
 
     let (borrower, mut verdict) = oneshot::channel();
-    let mut waiting = Waiting { limit: &limit, id: Some(id), may_return: key.is_some() };
-    limit.send(Command::Borrow { id, name: holder.clone(), link: admission.new_link(), loan, borrower }).await;
-    let verdict = match tokio::time::timeout(wait, &mut verdict).await {
-        Ok(verdict) => verdict,
-        Err(_) => {
-            limit.send(Command::GiveUp(id)).await;
+    let link = admission.new_link();
+    let mut waiting = Waiting { limit: &limit, id: Some(id), link, may_return: key.is_some() };
+    limit.send(Command::Borrow { id, name: holder.clone(), link, loan, borrower }).await;
+    let verdict = match admission.stop.run_until_cancelled(tokio::time::timeout(wait, &mut verdict)).await {
+        Some(Ok(verdict)) => verdict,
+        _ => {
+            limit.send(Command::GiveUp(id, link)).await;
             verdict.await
         }
     };
@@ -115,6 +117,9 @@ async fn take(
         admission.history.line_was_full(&name, holder, label);
     }
     let Some(left) = verdict? else {
+        if admission.stop.is_cancelled() {
+            return Err(Refusal(StatusCode::SERVICE_UNAVAILABLE, "this replica is stopping: ask again".to_owned()));
+        }
         let it = limit.summary();
         let why = match it.rules.max {
             Some(max) if !it.learning => format!("max {max}, {} in use, {} waiting", it.in_use, it.waiting),

@@ -1,6 +1,6 @@
 //! PgBouncer's admin console.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use pgheadroom_pool::tokio_postgres::{SimpleQueryMessage, SimpleQueryRow};
 use pgheadroom_pool::{Session, Target, raw};
@@ -9,6 +9,9 @@ use super::reading::{Alias, Pool, Reading};
 use super::resizer::Order;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// The default `server_connect_timeout`.
+const LONGEST_LOGIN: Duration = Duration::from_secs(15);
 
 pub(super) struct Console(Session);
 
@@ -84,7 +87,18 @@ impl Console {
             user_cap: number(setting("max_user_connections")?, "value")?,
             aliases: aliases.map(alias).collect::<Result<_, _>>()?,
             session_user: session_user.map(|row| text(row, "name").to_owned()),
+            shares_port: setting("so_reuseport").is_ok_and(|row| text(row, "value") != "0"),
         })
+    }
+
+    /// PgBouncer takes a login that a RECONNECT cuts short for a failure of the server, and then refuses clients.
+    pub(super) async fn await_logins(&self, alias: &str) -> Result<(), String> {
+        let deadline = Instant::now() + LONGEST_LOGIN;
+        let logs_in = |row: &SimpleQueryRow| text(row, "database") == alias && text(row, "sv_login") != "0";
+        while rows(&self.0, "SHOW POOLS").await?.iter().any(logs_in) && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
     }
 
     pub(super) async fn obey(&self, order: &Order) -> Result<(), String> {

@@ -67,7 +67,9 @@ pub async fn run(options: Options, holder: Option<Client>, stop: CancellationTok
     let Some(console) = stop.run_until_cancelled(first_console(&options.pgbouncer)).await.transpose()? else {
         return Ok(());
     };
-    let reading = inspect(&console, holder.is_some()).await.map_err(|why| format!("{}: {why}", options.pgbouncer))?;
+    let reading = inspect(&console, &options.pgbouncer, holder.is_some())
+        .await
+        .map_err(|why| format!("{}: {why}", options.pgbouncer))?;
     tokio::spawn(warn_of_orphans(options.pgbouncer.clone(), reading));
     let mut agent = Agent {
         target: options.pgbouncer,
@@ -84,13 +86,14 @@ pub async fn run(options: Options, holder: Option<Client>, stop: CancellationTok
     agent.look().await?;
     let share = holder.as_ref().map(|holder| Arc::new(holder.connections(&options.limit, agent.usage)));
     agent.shown.lock().share.clone_from(&share);
-    let mut was_counted = false;
-    while !stop.is_cancelled() {
+    let (mut was_counted, mut is_superseded) = (false, false);
+    while !stop.is_cancelled() && !is_superseded {
         agent.step(share.as_deref(), false).await;
         match share.as_ref().and_then(|share| share.verdict()) {
             Some(Err(refusal)) if !was_counted => return Err(refusal.to_string()),
             verdict => was_counted |= verdict.is_some(),
         }
+        is_superseded = share.as_ref().is_some_and(|share| share.is_superseded());
         stop.run_until_cancelled(sleep(POLL)).await;
     }
     let Some(holder) = holder else { return Ok(()) };
@@ -101,6 +104,9 @@ pub async fn run(options: Options, holder: Option<Client>, stop: CancellationTok
             break;
         }
         sleep(POLL).await;
+    }
+    if is_superseded {
+        return Err("a later agent has the same --name, so this PgBouncer is left at its floor, uncounted".to_owned());
     }
     if !agent.is_gone {
         tracing::warn!(connections = agent.usage.held, "PgBouncer runs on, so these stay counted");
@@ -120,7 +126,7 @@ async fn first_console(target: &Target) -> Result<Console, String> {
     }
 }
 
-async fn inspect(console: &Console, enforces: bool) -> Result<Reading, String> {
+async fn inspect(console: &Console, target: &Target, enforces: bool) -> Result<Reading, String> {
     let mut flaw = None;
     if enforces {
         console.reload().await.map_err(|why| format!("{why}. The agent's user must be one of `admin_users`"))?;
@@ -128,6 +134,10 @@ async fn inspect(console: &Console, enforces: bool) -> Result<Reading, String> {
         flaw = console.has_wildcard().await.then(|| wildcard.to_owned());
     }
     let reading = console.read().await?;
+    if reading.shares_port && !raw::place(target).starts_with('/') {
+        let shared = "with `so_reuseport`, its port may lead to any of several. Give each an agent, on its Unix socket";
+        flaw = Some(shared.to_owned());
+    }
     match flaw.or(reading.flaw()) {
         Some(flaw) if enforces => return Err(format!("it cannot be bounded: {flaw}")),
         Some(flaw) => tracing::warn!(flaw, "without --observe, this PgBouncer would be refused"),
@@ -173,6 +183,9 @@ impl Agent {
         self.usage.held = self.usage.held.max(allowed);
         let Some(console) = &self.console else { return Ok(()) };
         for order in self.resizer.orders(reading, allowed, self.origin.elapsed(), is_leaving) {
+            if let Order::Reconnect(alias) = &order {
+                console.await_logins(alias).await?;
+            }
             console.obey(&order).await?;
             match order {
                 Order::Cap(cap) => tracing::info!(cap, share = allowed, demand = self.usage.demand, "resized"),

@@ -9,6 +9,8 @@ pub(super) struct Reading {
     pub(super) aliases: Vec<Alias>,
     /// A user whose own `pool_mode` is `session`.
     pub(super) session_user: Option<String>,
+    /// `so_reuseport`.
+    pub(super) shares_port: bool,
 }
 
 #[derive(Clone, Debug, Default)]

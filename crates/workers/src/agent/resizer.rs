@@ -99,7 +99,9 @@ impl Resizer {
     /// What brings it within `share`, in the order in which that is safe. Only in `haste` is nothing damped.
     pub(super) fn orders(&mut self, reading: &Reading, share: u32, now: Duration, haste: bool) -> Vec<Order> {
         let count = resizable(reading).count().max(1) as u32;
-        let mut cap = (share.saturating_sub(Self::total_at(reading, 0)) / count).max(self.file_cap).max(1);
+        // A share is below the floor only where that has been raised, and the limit has not made room for it.
+        let mut cap =
+            if share == 0 { self.file_cap } else { share.saturating_sub(Self::total_at(reading, 0)) / count }.max(1);
         let may_reconnect = haste || self.reconnected.is_none_or(|time| now >= time + RECONNECT_PAUSE);
         let closes = cap < reading.cap && resizable(reading).any(|alias| alias.open > cap);
         self.cut_due_since = closes.then(|| self.cut_due_since.unwrap_or(now));

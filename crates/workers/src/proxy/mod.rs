@@ -35,6 +35,9 @@ use self::wire::{Login, Wire};
 const GREETING: Duration = Duration::from_secs(10);
 const LOGIN: Duration = Duration::from_secs(60);
 
+/// How long queries that are cut off have to stop.
+const CANCELLING: Duration = Duration::from_secs(3);
+
 /// Room beyond the most clients for those that have yet to say what they want, such as to cancel.
 const MOST_GREETING: usize = 1024;
 
@@ -65,6 +68,8 @@ struct Proxy {
     /// Those in line, by the key that cancels them.
     in_line: Mutex<HashMap<Vec<u8>, oneshot::Sender<()>>>,
     draining: CancellationToken,
+    /// The time to drain is over.
+    cutting_off: CancellationToken,
 }
 
 /// Serves until `stop`, and then drains. Without a `holder` it only observes.
@@ -72,8 +77,8 @@ pub async fn run(options: Options, holder: Option<Client>, stop: CancellationTok
     let mut tls = options.tls.clone().map(|files| Tls::new(files, Clients::Any, &[startup::ALPN])).transpose()?;
     let doorway = Doorway::open(options.listen, "postgresql", options.max_clients + MOST_GREETING).await?;
     let limit = holder.as_ref().map(|holder| holder.limit(&options.limit));
-    let proxy =
-        Arc::new(Proxy { options, limit, counts: Counts::default(), in_line: Mutex::default(), draining: stop });
+    let (counts, in_line, cutting_off) = Default::default();
+    let proxy = Arc::new(Proxy { options, limit, counts, in_line, draining: stop, cutting_off });
     crate::probes::start(proxy.options.metrics, proxy.clone()).await?;
     let sessions = TaskTracker::new();
     // A wrong name, token or unit stops it at its start. A control plane that is away does not.
@@ -104,12 +109,13 @@ pub async fn run(options: Options, holder: Option<Client>, stop: CancellationTok
         proxy.draining.cancelled().await;
         tracing::info!(clients = sessions.len(), "draining");
         sessions.close();
-        timeout(proxy.options.drain, sessions.wait()).await
+        if timeout(proxy.options.drain, sessions.wait()).await.is_err() {
+            tracing::warn!(clients = sessions.len(), "cutting off what has not ended in time (--drain)");
+            proxy.cutting_off.cancel();
+            let _ = timeout(CANCELLING, sessions.wait()).await;
+        }
     };
-    tokio::select! { () = accept => {}, _ = drain => {}, Err(refusal) = first_answer => return Err(refusal) }
-    if !sessions.is_empty() {
-        tracing::warn!(clients = sessions.len(), "cut off what had not ended in time (--drain)");
-    }
+    tokio::select! { () = accept => {}, () = drain => {}, Err(refusal) = first_answer => return Err(refusal) }
     if let Some(holder) = holder {
         holder.close().await;
     }

@@ -13,7 +13,7 @@ use pgheadroom_pool::raw::Io;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::time::{sleep, timeout};
 
-use super::wire::{Buffer, Permit, Wire};
+use super::wire::{Buffer, CANCELLED, Permit, Wire};
 use super::{Counted, LOGIN, Proxy};
 
 const CHUNK: usize = 64 << 10;
@@ -105,11 +105,18 @@ impl<'a> Relay<'a> {
     }
 
     pub(super) async fn run(mut self) {
+        if self.proxy.cutting_off.run_until_cancelled(self.converse()).await.is_none() {
+            self.wire.end("57P01", "the proxy is shutting down, and its transaction took too long (--drain)");
+        }
+        Box::pin(self.close()).await;
+    }
+
+    async fn converse(&mut self) {
         if timeout(LOGIN, self.until(Wire::is_logged_in)).await.is_err() {
             self.wire.end("08P01", "the login took too long");
         }
         let (proxy, wants_permit) = (self.proxy, |wire: &Wire| wire.permit() == Permit::Wanted);
-        let idles = |wire: &Wire| wire.permit() == Permit::Held && !wire.is_busy();
+        let idles = |wire: &Wire| wire.pause().is_some();
         let idle_limit = proxy.options.idle_in_transaction.filter(|_| self.limit.is_some());
         let mut draining = pin!(proxy.draining.cancelled());
         let mut is_draining = false;
@@ -119,9 +126,10 @@ impl<'a> Relay<'a> {
             } else if is_draining && self.wire.is_idle() {
                 self.wire.end("57P01", "the proxy is shutting down");
             } else if let Some(most) = idle_limit.filter(|_| idles(&self.wire)) {
+                let pause = self.wire.pause();
                 tokio::select! {
                     biased;
-                    () = self.until(|wire| !idles(wire)) => {}
+                    () = self.until(|wire| wire.pause() != pause) => {}
                     () = sleep(most) => {
                         proxy.counts.ended_idle.fetch_add(1, Relaxed);
                         self.wire.end("25P03", &format!("idle in a transaction for {most:?} (--idle-in-transaction)"));
@@ -139,7 +147,6 @@ impl<'a> Relay<'a> {
                 }
             }
         }
-        Box::pin(self.close()).await;
     }
 
     async fn get_permit(&mut self) {
@@ -161,7 +168,7 @@ impl<'a> Relay<'a> {
         tokio::select! {
             biased;
             () = self.until(|_| false) => {}
-            () = proxy.cancelled(key) => self.wire.refuse("57014", "canceling statement due to user request"),
+            () = proxy.cancelled(key) => self.wire.refuse(CANCELLED, "canceling statement due to user request"),
             permit = limit.acquire() => match permit {
                 Ok(permit) => return Some(permit),
                 Err(why) => self.wire.refuse("53000", &why.to_string().replace("(max_wait)", "(--max-wait)")),

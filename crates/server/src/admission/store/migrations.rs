@@ -1,8 +1,7 @@
 //! The store's tables.
 
 use pgheadroom_pool::Connection;
-
-use super::postgres::describe;
+use pgheadroom_pool::raw::describe;
 
 /// Add to the end, and never edit one that is released. `$schema` stands for the store's.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1-admission.sql")];

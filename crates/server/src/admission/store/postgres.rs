@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use pgheadroom_ledger::sizing::{ADMIN, MOST_COORDINATING, READING};
 use pgheadroom_ledger::{Head, Ledger};
+use pgheadroom_pool::raw::describe;
 use pgheadroom_pool::tokio_postgres::{self, Statement};
 use pgheadroom_pool::{Connection, Pool, Session, Target};
 
@@ -15,6 +16,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A promotion starts a new timeline, and may have lost the last commits.
 const TIMELINE: &str = "left(pg_walfile_name(pg_current_wal_lsn()), 8)";
+
+const LOST: &str = "the limit is not in the store";
 
 pub(crate) struct Postgres {
     target: Target,
@@ -33,10 +36,6 @@ pub(crate) struct Postgres {
 pub(crate) struct Lock<'a> {
     store: &'a Postgres,
     connection: Connection,
-}
-
-pub(crate) fn describe(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or(error.to_string(), |refusal| refusal.message().to_owned())
 }
 
 /// Runs `work` on one of a pool's connections, within `patience`.
@@ -77,7 +76,9 @@ impl Postgres {
         let failed = |error: pgheadroom_pool::Error| format!("the store: {error}");
         let admin = pool("admin", ADMIN).connect().await.map_err(failed)?;
         migrations::run(&mut admin.get().await.map_err(failed)?, schema).await?;
-        let is_whole = "(l.epoch <> $3 OR l.closed <> $4 OR l.version < $2 OR l.timeline <> now.timeline)";
+        // A restore from a dump or a snapshot keeps the timeline.
+        let went_back = "(l.version < $2 OR l.timeline <> now.timeline)";
+        let is_whole = format!("(l.epoch <> $3 OR l.closed <> $4 OR {went_back})");
         let changed = format!(
             "FROM \"{schema}\".accounts WHERE limit_name = $1 AND ({is_whole} OR version > $2 OR id = ANY ($5))"
         );
@@ -87,7 +88,7 @@ impl Postgres {
             admin,
             lock_sql: format!("SELECT FROM \"{schema}\".limits WHERE name = $1 FOR UPDATE"),
             read_sql: format!(
-                "SELECT l.version, l.head, {is_whole}, l.timeline <> now.timeline, a.ids, a.accounts
+                "SELECT l.version, l.head, {is_whole}, {went_back}, a.ids, a.accounts
                  FROM \"{schema}\".limits l, (SELECT {TIMELINE} AS timeline) now,
                  LATERAL (SELECT array_agg(id) AS ids, array_agg(account) AS accounts {changed}) a WHERE l.name = $1"
             ),
@@ -155,7 +156,15 @@ impl Postgres {
         let read = |connection: Connection| async move {
             read(&connection, &connection.prepare_cached(&self.read_sql).await?, name, cursor, ledger).await
         };
-        on(&self.coordination, PATIENCE, read).await?
+        let stored = on(&self.coordination, PATIENCE, read).await?;
+        if stored.is_none() && cursor.version > 0 {
+            // The store has gone back to before the limit was created.
+            let mut head = Head::new(ledger.head().rules.clone(), crate::admission::new_epoch());
+            head.learning = true;
+            self.create(name, &head).await?;
+            return on(&self.coordination, PATIENCE, read).await?.ok_or(LOST)?;
+        }
+        stored.ok_or(LOST)?
     }
 
     pub(super) async fn save(
@@ -191,7 +200,7 @@ impl Postgres {
             Ok((stored, connection))
         };
         let (stored, connection) = on(&self.coordination, PATIENCE, lock).await?;
-        Ok((stored?, Lock { store: self, connection }))
+        Ok((stored.ok_or(LOST)??, Lock { store: self, connection }))
     }
 }
 
@@ -224,11 +233,11 @@ async fn read(
     name: &str,
     cursor: &Cursor,
     ledger: &Ledger,
-) -> Result<Result<Stored, String>, tokio_postgres::Error> {
+) -> Result<Option<Result<Stored, String>>, tokio_postgres::Error> {
     let unsaved: Vec<String> = ledger.changes().accounts.iter().copied().map(hex).collect();
     let row =
-        connection.query_one(statement, &[&name, &cursor.version, &cursor.epoch, &cursor.closed, &unsaved]).await?;
-    let parse = || {
+        connection.query_opt(statement, &[&name, &cursor.version, &cursor.epoch, &cursor.closed, &unsaved]).await?;
+    let parse = |row: tokio_postgres::Row| {
         let damaged = |error: serde_json::Error| format!("a stored row cannot be read: {error}");
         let head: Head = serde_json::from_str(row.get(1)).map_err(damaged)?;
         let [ids, accounts] = [4, 5].map(|column| row.get::<_, Option<Vec<&str>>>(column).unwrap_or_default());
@@ -241,7 +250,7 @@ async fn read(
             forgot: row.get::<_, bool>(3).then_some(false),
         })
     };
-    Ok(parse())
+    Ok(row.map(parse))
 }
 
 async fn save(

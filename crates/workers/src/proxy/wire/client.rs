@@ -1,7 +1,7 @@
 //! The client's messages: passed on, held back, or refused.
 
 use super::frames::{error, message};
-use super::sql::Kind;
+use super::sql::{Kind, Scanner};
 use super::{Awaited, Fate, Permit, Wire};
 
 impl Wire {
@@ -56,6 +56,10 @@ impl Wire {
             }
             // The server ignores it, unless the COPY has failed just now.
             (b'S', _) if self.batch.is_copying => return Some(Fate::Drop),
+            _ if self.batch.is_copying => {
+                self.end("08P01", "the client sent something else in the middle of a COPY");
+                return None;
+            }
             (_, Some(_)) => return None,
             (b'X', _) => return Some(Fate::Pass),
             (b'd' | b'c' | b'f', _) if self.batch.is_open && !self.is_discarding => {
@@ -69,18 +73,28 @@ impl Wire {
         let (kind, needs_permit) = self.statements.kind(tag, body);
         let refusal = match self.verdict.take() {
             None if self.is_discarding || self.batch.is_skipping => None,
-            None if self.is_feigning && !matches!(kind, Kind::Empty | Kind::Ends) => Some(error(
-                "ERROR",
-                "25P02",
-                "the start of this transaction was refused, so its commands are ignored until ROLLBACK",
-            )),
+            None if self.is_feigning && !matches!(kind, Kind::Empty | Kind::Ends) => {
+                let why = "the start of this transaction was refused, so its commands are ignored until ROLLBACK";
+                self.owed.take().or_else(|| Some(error("ERROR", "25P02", why)))
+            }
+            None if self.statements.is_lost(tag, body) => {
+                Some(error("ERROR", "26000", "the unnamed statement does not exist, since its Parse was refused"))
+            }
+            Some(verdict)
+                if tag == b'Q' && !self.was_cancelled && !self.batch.is_open && Scanner::is_only_begin(body) =>
+            {
+                (self.is_feigning, self.owed) = (true, Some(verdict));
+                self.say(&message(b'C', b"BEGIN\0"));
+                self.end_refused_query();
+                return Some(Fate::Drop);
+            }
             None if needs_permit && self.permit != Permit::Held && !self.login.is_exempt => {
                 self.permit = Permit::Wanted;
                 return None;
             }
             verdict => verdict,
         };
-        self.statements.note(tag, body, kind);
+        self.statements.note(tag, body, kind, refusal.is_some() || self.is_discarding);
         if let Some(refusal) = refusal {
             self.start_refusing(&refusal, tag);
         } else if !self.is_discarding {
@@ -99,7 +113,7 @@ impl Wire {
             _ => {}
         }
         if self.is_feigning && kind == Kind::Ends && matches!(tag, b'Q' | b'E') {
-            (self.is_feigning, batch.is_ending_feint) = (false, true);
+            (self.is_feigning, self.owed, batch.is_ending_feint) = (false, None, true);
         }
         Fate::Pass
     }
@@ -138,7 +152,7 @@ impl Wire {
             }
             _ => {
                 self.statements.end_batch();
-                self.say(&message(b'Z', if self.is_feigning { b"E" } else { b"I" }));
+                self.say(&message(b'Z', self.status()));
             }
         }
     }

@@ -19,6 +19,8 @@ use self::statements::Statements;
 /// The most that is read ahead from a client whose messages must wait.
 const MOST_HELD: usize = 32 << 10;
 
+pub(crate) const CANCELLED: &str = "57014";
+
 /// How the client came, which decides how it may log in.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Login {
@@ -100,6 +102,11 @@ pub(crate) struct Wire {
     in_transaction: bool,
     /// The error for the message that wanted a permit.
     verdict: Option<Vec<u8>>,
+    was_cancelled: bool,
+    /// That of a lone `BEGIN`, kept for the next statement: asyncpg never recovers from a `BEGIN` that fails.
+    owed: Option<Vec<u8>>,
+    /// The number of reads from the client.
+    heard: u64,
     /// A batch was refused, and its messages are dropped up to its Sync.
     is_discarding: bool,
     /// A refused batch had begun a transaction. The client sees that as failed, and the server has none.
@@ -128,6 +135,9 @@ impl Wire {
             statements,
             in_transaction: false,
             verdict: None,
+            was_cancelled: false,
+            owed: None,
+            heard: 0,
             is_discarding: false,
             is_feigning: false,
             is_over: false,
@@ -135,6 +145,7 @@ impl Wire {
     }
 
     pub(crate) fn client_said(&mut self, bytes: &[u8]) {
+        self.heard += 1;
         self.from_client.push(bytes);
         self.follow_client();
     }
@@ -156,6 +167,7 @@ impl Wire {
 
     /// Answers the batch that wants a permit with this error. None of its work reaches the server.
     pub(crate) fn refuse(&mut self, code: &str, text: &str) {
+        self.was_cancelled = code == CANCELLED;
         (self.permit, self.verdict) = (Permit::Unneeded, Some(error("ERROR", code, text)));
         self.follow_client();
     }
@@ -199,6 +211,21 @@ impl Wire {
     /// The server may be at work.
     pub(crate) fn is_busy(&self) -> bool {
         self.is_logged_in() && (self.awaited.is_some() || self.batch.unanswered > 0)
+    }
+
+    /// Some while it has a permit, and only the client can make use of that. It changes when the client speaks.
+    pub(crate) fn pause(&self) -> Option<u64> {
+        let is_its_turn = !self.is_busy() || (self.batch.is_copying && self.to_server.is_empty());
+        (self.permit == Permit::Held && is_its_turn).then_some(self.heard)
+    }
+
+    /// What ReadyForQuery says, where the server has no transaction.
+    fn status(&self) -> &'static [u8] {
+        match (self.is_feigning, &self.owed) {
+            (false, _) => b"I",
+            (true, Some(_)) => b"T",
+            (true, None) => b"E",
+        }
     }
 
     /// The server will answer without another word from the client.

@@ -94,7 +94,7 @@ impl Wire {
                 self.permit = Permit::Unneeded;
             }
             if self.is_feigning {
-                self.say(&message(b'Z', b"E"));
+                self.say(&message(b'Z', self.status()));
             }
             return !self.is_feigning && awaited != Some(Awaited::EndOfProbe);
         }

@@ -24,6 +24,7 @@ pub(super) struct Text {
     pub(super) needs_permit: bool,
     /// Whether it leaves a transaction block open, if it begins or ends any.
     pub(super) leaves_open: Option<bool>,
+    pub(super) has_several: bool,
 }
 
 /// No longer than this is kept of a word, or of a dollar quote's tag.
@@ -81,7 +82,12 @@ impl Scanner {
         }
         // Behind a very long comment may be anything, and a `BEGIN` is the one that must not be missed.
         let known = [scanner.text.first, scanner.statement].into_iter().find(|kind| *kind != Kind::Empty);
-        Text { first: known.unwrap_or(Kind::Begins), needs_permit: true, leaves_open: None }
+        Text { first: known.unwrap_or(Kind::Begins), needs_permit: true, ..Text::default() }
+    }
+
+    pub(super) fn is_only_begin(start: &[u8]) -> bool {
+        let text = Self::default().read(start);
+        start.ends_with(b"\0") && text.first == Kind::Begins && !text.has_several
     }
 
     /// The text ends with its NUL.
@@ -170,6 +176,7 @@ impl Scanner {
     fn end_statement(&mut self) {
         let (kind, text) = (std::mem::take(&mut self.statement), &mut self.text);
         text.needs_permit |= !kind.is_free();
+        text.has_several |= text.first != Kind::Empty && kind != Kind::Empty;
         if text.first == Kind::Empty {
             text.first = kind;
         }

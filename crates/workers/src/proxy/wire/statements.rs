@@ -15,6 +15,8 @@ pub(super) struct Statements {
     known: Vec<(Box<[u8]>, Kind, u64)>,
     /// The last one bound, if it is not `Work`.
     portal: Option<(Box<[u8]>, Kind)>,
+    /// The last Parse of the unnamed one was refused, so the server may still have an older one.
+    unnamed_is_lost: bool,
     parses_sent: u64,
     parses_done: u64,
 }
@@ -50,11 +52,18 @@ impl Statements {
         (kind, !kind.is_free())
     }
 
-    /// Notes a message of this `kind`, whether the server gets it or not.
-    pub(super) fn note(&mut self, tag: u8, body: &[u8], kind: Kind) {
+    /// It would bind a statement that the client has replaced.
+    pub(super) fn is_lost(&self, tag: u8, body: &[u8]) -> bool {
+        self.unnamed_is_lost && tag == b'B' && name(name(body).1).0.is_empty()
+    }
+
+    pub(super) fn note(&mut self, tag: u8, body: &[u8], kind: Kind, is_refused: bool) {
         match (tag, body) {
             (b'P', _) => {
                 let name = name(body).0;
+                if name.is_empty() {
+                    self.unnamed_is_lost = is_refused;
+                }
                 self.parses_sent += 1;
                 self.known.retain(|(known, ..)| **known != *name);
                 if self.known.len() == MOST_KEPT {
