@@ -74,9 +74,13 @@ class Bridge:
             call.cancel()
             raise
 
-    async def settle(self, start: Start, on_success: Callable[[Any], None]) -> None:
-        """Even when cancelled it waits to learn the outcome, and `on_success` runs if the call has succeeded."""
-        call, future = self._start(start)
+    async def settle(self, start: Start, on_success: Callable[[Any], None], on_end: Callable[[], None]) -> None:
+        """When cancelled it waits to learn the outcome. Cancelled again, it leaves that to the two callbacks."""
+        try:
+            call, future = self._start(start)
+        except BaseException:
+            on_end()
+            raise
         failures: list[BaseException] = []
         ended = asyncio.Event()
 
@@ -86,6 +90,7 @@ class Bridge:
                 on_success(future.result())
             except Exception as error:
                 failures.append(error)
+            on_end()
 
         future.add_done_callback(end)
         try:

@@ -8,12 +8,19 @@ from urllib.parse import quote, unquote
 
 from pydantic import TypeAdapter, ValidationError
 
-# SQLAlchemy's grammar, in which a password may hold anything but `@`.
-_URL = re.compile(r"([\w+.-]+)://(?:([^:/]*)(?::([^@]*))?@)?([^?]*)(?:\?(.*))?", re.DOTALL)
+# SQLAlchemy's grammar, in which a password may hold anything but `@`. But a port and a query before an `@` are those.
+_PORT_AND_QUERY = r"\d+(?:,[^/?@]*)?(?:/[^?@]*)?\?\w+="
+_URL = re.compile(rf"([\w+.-]+)://(?:([^:/?\[]*)(?::(?!{_PORT_AND_QUERY})([^@]*))?@)?([^?]*)(?:\?(.*))?", re.DOTALL)
 _OTHER_DATABASES = ("sqlite", "mysql", "mariadb", "mssql", "oracle", "spanner")
 
 # What only SQLAlchemy's drivers have a use for.
-_IGNORED = {"async_fallback", "prepared_statement_cache_size", "statement_cache_size", "prepare_threshold"}
+_IGNORED = {
+    "async_fallback",
+    "prepared_statement_cache_size",
+    "statement_cache_size",
+    "prepare_threshold",
+    "command_timeout",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +54,7 @@ def read(url: str, given: Mapping[str, object]) -> tuple[str, Options]:
             if name in Options.__dataclass_fields__:
                 options[name] = unquote(value)
             elif name not in _IGNORED:
-                kept.append(f"{'sslmode' if name == 'ssl' else name}={value.replace('+', '%20')}")
+                kept.append(f"{'sslmode' if name == 'ssl' else name}={value.replace('+', '%20').replace('@', '%40')}")
         url = f"postgresql://{login}{'@' * bool(login)}{place}{'?' * bool(kept)}{'&'.join(kept)}"
     options |= {name: value for name, value in given.items() if value is not None}
     try:

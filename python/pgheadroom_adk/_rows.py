@@ -91,6 +91,11 @@ async def session(app_name: str, row: SessionRow) -> Session:
     return made
 
 
+def revision(session: Session) -> str | None:
+    marker = session._storage_update_marker or ""
+    return marker.removeprefix(MARKER) if marker.startswith(MARKER) else None
+
+
 def is_current(session: Session, stored: Session) -> bool:
     """ADK's own rule, for a session that this service did not read. `stored` has its last event."""
     if session._storage_update_marker is not None:

@@ -80,7 +80,7 @@ class PostgresSessionService(BaseSessionService):
         await self._bridge.call(lambda engine, inbox: engine.open(inbox))
 
     async def close(self) -> None:
-        """Closes the connections once they are free. A later call opens new ones."""
+        """Closes the connections once the calls under way have ended. A later call opens new ones."""
         await self._bridge.call(lambda engine, inbox: engine.close(inbox))
 
     async def __aenter__(self) -> Self:
@@ -116,7 +116,7 @@ class PostgresSessionService(BaseSessionService):
     async def list_sessions_page(
         self, *, app_name: str, user_id: str | None = None, size: int = 100, after: str | None = None
     ) -> SessionPage:
-        """Part of `list_sessions`. A session that is written between two pages moves, and may be in both."""
+        """Part of `list_sessions`. A session that is written between two pages moves, and may be in both or neither."""
         return await self._list(app_name, user_id, size, after)
 
     async def _list(self, app_name: str, user_id: str | None, size: int | None, after: str | None) -> SessionPage:
@@ -141,30 +141,40 @@ class PostgresSessionService(BaseSessionService):
         return list(events)
 
     async def _append(self, session: Session, events: list[Event]) -> None:
-        """`session` changes if and only if the events are stored, also when the task is cancelled."""
+        """`session` changes once the events are known to be stored, also when the task is cancelled."""
         events = [event for event in events if not event.partial]
         if not events:
             return
         names, rows = (session.app_name, session.user_id, session.id), [_rows.event_row(event) for event in events]
 
-        def commit(answer: tuple[str, int]) -> None:
-            revision, repeated = answer
+        def commit(answer: tuple[str, int] | None) -> None:
+            if answer is None:
+                return
+            (revision, repeated), had = answer, _rows.revision(session)
+            # Each event is one revision. Repeats that the object has not missed are in its state already.
+            old = repeated if had is not None and int(revision) - int(had) < len(events) else 0
             known = {event.id for event in session.events} if repeated else set()
-            for event, ((_, _, at, _), _) in zip(events, rows, strict=True):
+            for event, ((_, _, at, _), _) in zip(events[old:], rows[old:], strict=True):
                 if event.id not in known:
                     self._apply_temp_state(session, event)
                     self._commit_event_to_session(session, self._trim_temp_delta_state(event))
                     session.last_update_time = at / 1_000_000
             session._storage_update_marker = _rows.MARKER + revision
 
-        async with self._turns.setdefault((id(asyncio.get_running_loop()), id(session)), asyncio.Lock()):
+        turn = self._turns.setdefault((id(asyncio.get_running_loop()), id(session)), asyncio.Lock())
+        await turn.acquire()
+        try:
             expected = None if self._options.take_turns else await self._revision(session)
-            await self._bridge.settle(lambda engine, inbox: engine.append(inbox, names, expected, rows), commit)
+        except BaseException:
+            turn.release()
+            raise
+        await self._bridge.settle(
+            lambda engine, inbox: engine.append(inbox, names, expected, rows), commit, turn.release
+        )
 
     async def _revision(self, session: Session) -> str:
-        marker = session._storage_update_marker
-        if marker is not None and marker.startswith(_rows.MARKER):
-            return marker.removeprefix(_rows.MARKER)
+        if (revision := _rows.revision(session)) is not None:
+            return revision
         last = GetSessionConfig(num_recent_events=1)
         stored = await self.get_session(
             app_name=session.app_name, user_id=session.user_id, session_id=session.id, config=last

@@ -7,6 +7,7 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 use pgheadroom_sessions::pool::{self, Pool};
 use pgheadroom_sessions::{Builder, Error, Store};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock};
 
 type Attempt = Shared<BoxFuture<'static, Result<(Store, Pool), Error>>>;
 
@@ -14,11 +15,13 @@ pub(crate) struct LazyStore {
     pool: pool::Builder,
     store: Arc<dyn Fn(Pool) -> Builder + Send + Sync>,
     attempt: Mutex<Option<Attempt>>,
+    /// Each call reads it, so that closing waits for those that have started.
+    calls: Arc<RwLock<()>>,
 }
 
 impl LazyStore {
     pub(crate) fn new(pool: pool::Builder, store: impl Fn(Pool) -> Builder + Send + Sync + 'static) -> Self {
-        Self { pool, store: Arc::new(store), attempt: Mutex::default() }
+        Self { pool, store: Arc::new(store), attempt: Mutex::default(), calls: Arc::default() }
     }
 
     fn attempt(&self) -> Attempt {
@@ -38,8 +41,9 @@ impl LazyStore {
         current.get_or_insert_with(start).clone()
     }
 
-    pub(crate) async fn get(&self) -> Result<Store, Error> {
-        self.attempt().await.map(|(store, _)| store)
+    pub(crate) async fn get(&self) -> Result<(Store, OwnedRwLockReadGuard<()>), Error> {
+        let call = self.calls.clone().read_owned().await;
+        self.attempt().await.map(|(store, _)| (store, call))
     }
 
     pub(crate) fn now(&self) -> Option<Store> {
@@ -47,6 +51,7 @@ impl LazyStore {
     }
 
     pub(crate) async fn close(&self) {
+        let _alone = self.calls.write().await;
         let Some(attempt) = self.attempt.lock().take() else { return };
         if let Ok((store, pool)) = attempt.await {
             drop(store);

@@ -3,9 +3,11 @@
 mod inbox;
 mod lazy;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures_util::future::{Either, select};
 use pgheadroom_sessions::pool::{Pool, Target};
 use pgheadroom_sessions::{Error, Event, Expect, Key, Session, State, Store, Window};
 use pyo3::exceptions::PyValueError;
@@ -72,7 +74,10 @@ impl Engine {
     {
         let (runtime, store) = self.running();
         let store = store.clone();
-        inbox.expect(runtime, async move { work(store.get().await?).await })
+        inbox.expect(runtime, async move {
+            let (store, _call) = store.get().await?;
+            work(store).await
+        })
     }
 }
 
@@ -163,11 +168,16 @@ impl Engine {
         self.start(inbox, |store| async move { Ok(store.user_state(&app, &user).await?.to_json()) })
     }
 
-    /// Each event comes with its delta. The answer is the new revision, and how many events were repeats.
+    /// Each event comes with its delta. The answer is the new revision, and how many events were repeats. There is none if it was stopped early.
     fn append(&self, inbox: &Inbox, names: Names, revision: Option<String>, rows: Vec<(EventRow, String)>) -> Call {
         let stop = Arc::new(Notify::new());
         let stopped = stop.clone().notified_owned();
-        let call = self.start(inbox, |store| async move {
+        let (runtime, store) = self.running();
+        let store = store.clone();
+        let call = inbox.expect(runtime, async move {
+            let mut stopped = pin!(stopped);
+            let Either::Left((opened, _)) = select(Box::pin(store.get()), &mut stopped).await else { return Ok(None) };
+            let (store, _call) = opened?;
             let expect = revision.map_or(Ok(Expect::TakeTurns), |text| text.parse().map(Expect::Revision))?;
             let mut events = Vec::new();
             for ((id, invocation_id, at, data), delta) in rows {

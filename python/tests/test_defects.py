@@ -7,6 +7,7 @@ import time
 import pytest
 from google.adk.errors import StaleSessionError
 from google.adk.errors.input_validation_error import InputValidationError
+from google.adk.sessions.base_session_service import GetSessionConfig
 from support import ADA, CHAT, event, ids, metric
 
 from pgheadroom_adk import PostgresSessionService, StoreError
@@ -35,6 +36,14 @@ async def test_appending_again_stores_once(ours):
         assert (ids(one), one.state["n"]) == (["1"], 1)
     await ours.append_event(unanswered, event(2))
     assert ids(await ours.get_session(**CHAT)) == ["1", "2"]
+
+
+async def test_repeating_an_older_event_does_not_bring_its_state_back(ours):
+    older = event(1, {"n": 1})
+    await ours.append_events(await ours.create_session(**CHAT), [older, event(2, {"n": 2})])
+    session = await ours.get_session(**CHAT, config=GetSessionConfig(num_recent_events=1))
+    await ours.append_event(session, older)
+    assert (ids(session), session.state) == (["2"], {"n": 2})
 
 
 async def test_state_and_events_agree_during_writes(ours):

@@ -113,6 +113,25 @@ async def test_whenever_a_task_is_cancelled_the_session_is_what_is_stored(ours):
     assert cancelled and session == await ours.get_session(**CHAT)
 
 
+async def test_an_append_that_is_cancelled_twice_keeps_its_turn_until_its_outcome_is_known(ours):
+    session = await ours.create_session(**CHAT)
+    for n in range(50):
+        task = asyncio.create_task(ours.append_event(session, event(f"cancelled {n}")))
+        for _ in range(n):
+            await asyncio.sleep(0)
+        while task.cancel():
+            await asyncio.sleep(0)
+        await ours.append_event(session, event(n))
+    assert session == await ours.get_session(**CHAT)
+
+
+async def test_closing_lets_the_calls_that_have_started_end(url):
+    service = PostgresSessionService(url, pool_size=1, acquire_timeout=30)
+    await asyncio.gather(*(service.create_session(**ADA) for _ in range(40)), service.close())
+    async with service:
+        assert len((await service.list_sessions(**ADA)).sessions) == 40
+
+
 async def test_the_loop_gets_turns_while_a_long_session_is_loaded(ours, monkeypatch):
     await ours.append_events(await ours.create_session(**CHAT), [event(n) for n in range(1000)])
     made, seen, validate = [], {0}, type(event(0)).model_validate
@@ -186,6 +205,8 @@ async def test_urls_as_sqlalchemy_has_them_and_no_password_in_an_error(url, sql)
     await sql.execute("GRANT ALL ON SCHEMA public TO odd")
     query = "?ssl=disable&prepared_statement_cache_size=0"
     async with PostgresSessionService(f"postgresql+asyncpg://odd:p#/?%40 :@{place}{query}") as service:
+        assert await service.get_session(**CHAT) is None
+    async with PostgresSessionService(f"postgresql://{place}?user=odd&password=p%23/?@+:") as service:
         assert await service.get_session(**CHAT) is None
     async with PostgresSessionService(f"postgresql+psycopg://odd:hunter2@{place}") as service:
         with pytest.raises(UnavailableError, match="password authentication failed") as caught:

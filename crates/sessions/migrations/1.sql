@@ -1,23 +1,24 @@
--- Additions to ADK's tables. None rewrites or scans a table.
+-- Additions to ADK's tables. None rewrites or scans a table. It can be run again, after those were dropped.
 --
 -- Each operation is a function, so it takes one round trip and keeps its plans, also behind PgBouncer. Locks are taken
 -- in the order of ADK's own service: session, application, user. The `enable_` settings keep a plan that was made
 -- while a table was small, or had no statistics, on the index that costs the same in a session of any length.
 
 ALTER TABLE sessions
-    ADD COLUMN revision bigint NOT NULL DEFAULT 0,
+    ADD COLUMN IF NOT EXISTS revision bigint NOT NULL DEFAULT 0,
     -- Both are null until an older session's events have been counted.
-    ADD COLUMN last_seq bigint,
+    ADD COLUMN IF NOT EXISTS last_seq bigint,
     -- Older events are numbered from the newest down, so those that are left are always 1 to `unnumbered`.
-    ADD COLUMN unnumbered bigint;
+    ADD COLUMN IF NOT EXISTS unnumbered bigint;
 ALTER TABLE sessions
     -- So a session that is deleted and made again does not repeat a revision.
     ALTER COLUMN revision SET DEFAULT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint,
     ALTER COLUMN last_seq SET DEFAULT 0,
     ALTER COLUMN unnumbered SET DEFAULT 0;
-ALTER TABLE events ADD COLUMN seq bigint;
+ALTER TABLE events ADD COLUMN IF NOT EXISTS seq bigint;
 
 -- One row.
+DROP TABLE IF EXISTS pgheadroom_sessions_schema;
 CREATE TABLE pgheadroom_sessions_schema (
     version integer NOT NULL,
     -- The key of the session that numbering goes on from. Null once it is done.
@@ -27,21 +28,21 @@ INSERT INTO pgheadroom_sessions_schema SELECT 1, (SELECT ARRAY['', '', ''] FROM 
 
 -- Other writers ------------------------------------------------------------------------------------------------------
 
-CREATE FUNCTION pgheadroom_revise() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_revise() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     NEW.revision := OLD.revision + 1;
     RETURN NEW;
 END $$;
 
-CREATE TRIGGER pgheadroom_revise BEFORE UPDATE ON sessions FOR EACH ROW
+CREATE OR REPLACE TRIGGER pgheadroom_revise BEFORE UPDATE ON sessions FOR EACH ROW
 WHEN (NEW.revision = OLD.revision AND NEW.unnumbered IS NOT DISTINCT FROM OLD.unnumbered)
 EXECUTE FUNCTION pgheadroom_revise();
 
-CREATE FUNCTION pgheadroom_count(app text, usr text, sid text) RETURNS bigint LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_count(app text, usr text, sid text) RETURNS bigint LANGUAGE sql STABLE AS $$
     SELECT count(*) FROM events WHERE (app_name, user_id, session_id) = (app, usr, sid)
 $$;
 
-CREATE FUNCTION pgheadroom_sequence() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_sequence() RETURNS trigger LANGUAGE plpgsql SET search_path = pg_catalog AS $$
 DECLARE
     last bigint;
 BEGIN
@@ -60,11 +61,11 @@ BEGIN
     RETURN NEW;
 END $$;
 
-CREATE TRIGGER pgheadroom_sequence BEFORE INSERT ON events FOR EACH ROW WHEN (NEW.seq IS NULL)
+CREATE OR REPLACE TRIGGER pgheadroom_sequence BEFORE INSERT ON events FOR EACH ROW WHEN (NEW.seq IS NULL)
 EXECUTE FUNCTION pgheadroom_sequence();
 
 -- Numbers about `budget` older events, and says whether any are left.
-CREATE FUNCTION pgheadroom_number(budget bigint) RETURNS boolean LANGUAGE plpgsql
+CREATE OR REPLACE FUNCTION pgheadroom_number(budget bigint) RETURNS boolean LANGUAGE plpgsql
 -- It gives way before a deadlock could cost a writer its transaction.
 SET lock_timeout = '200ms' SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
@@ -102,12 +103,12 @@ END $$;
 
 -- Parts of operations ------------------------------------------------------------------------------------------------
 
-CREATE FUNCTION pgheadroom_enter(app text, lock_ms integer) RETURNS text LANGUAGE sql AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_enter(app text, lock_ms integer) RETURNS text LANGUAGE sql AS $$
     SELECT set_config('pgheadroom.app_name', app, true) || set_config('lock_timeout', lock_ms::text, true)
 $$;
 
 -- A shallow merge that keeps the order of keys and the text of values. `whole` says that `delta` is merged already.
-CREATE FUNCTION pgheadroom_merge(state json, delta json, whole boolean) RETURNS json LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_merge(state json, delta json, whole boolean) RETURNS json LANGUAGE plpgsql AS $$
 BEGIN
     IF whole OR json_typeof(state) IS DISTINCT FROM 'object' THEN
         RETURN delta;
@@ -116,23 +117,27 @@ BEGIN
         SELECT json_object_agg(key, coalesce(d.value, s.value) ORDER BY s.ordinality, d.ordinality)
         FROM json_each(state) WITH ORDINALITY s FULL JOIN json_each(delta) WITH ORDINALITY d USING (key)
     );
-EXCEPTION WHEN untranslatable_character OR invalid_text_representation THEN
+EXCEPTION WHEN untranslatable_character OR invalid_text_representation OR feature_not_supported THEN
     RAISE 'this state must be merged by the client' USING ERRCODE = 'HR001';
 END $$;
 
 -- Makes the shared rows where they are missing. A bare ON CONFLICT would wait for whoever is changing them.
-CREATE FUNCTION pgheadroom_provide(app text, usr text) RETURNS void LANGUAGE plpgsql AS $$
+-- A new row is as good as locked, so the application's lock comes before the user's row.
+CREATE OR REPLACE FUNCTION pgheadroom_provide(app text, usr text, locks_app boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO app_states (app_name, state, update_time) SELECT app, '{}', now() AT TIME ZONE 'utc'
     WHERE NOT EXISTS (SELECT FROM app_states WHERE app_name = app) ON CONFLICT DO NOTHING;
+    IF locks_app THEN
+        PERFORM FROM app_states WHERE app_name = app FOR NO KEY UPDATE;
+    END IF;
     INSERT INTO user_states (app_name, user_id, state, update_time) SELECT app, usr, '{}', now() AT TIME ZONE 'utc'
     WHERE NOT EXISTS (SELECT FROM user_states WHERE (app_name, user_id) = (app, usr)) ON CONFLICT DO NOTHING;
 END $$;
 
-CREATE FUNCTION pgheadroom_share(app text, usr text, app_delta json, user_delta json, whole boolean)
+CREATE OR REPLACE FUNCTION pgheadroom_share(app text, usr text, app_delta json, user_delta json, whole boolean)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM pgheadroom_provide(app, usr);
+    PERFORM pgheadroom_provide(app, usr, app_delta IS NOT NULL);
     IF app_delta IS NOT NULL THEN
         UPDATE app_states SET state = pgheadroom_merge(state::json, app_delta, whole),
             update_time = now() AT TIME ZONE 'utc'
@@ -146,30 +151,30 @@ BEGIN
 END $$;
 
 -- For a merge by the client.
-CREATE FUNCTION pgheadroom_lock(
+CREATE OR REPLACE FUNCTION pgheadroom_lock(
     app text, usr text, sid text, lock_ms integer, locks_app boolean, locks_user boolean,
     OUT own_state text, OUT app_state text, OUT user_state text
 ) LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pgheadroom_enter(app, lock_ms);
     SELECT state INTO own_state FROM sessions WHERE (app_name, user_id, id) = (app, usr, sid) FOR NO KEY UPDATE;
-    PERFORM pgheadroom_provide(app, usr);
-    SELECT state INTO app_state FROM app_states WHERE app_name = app AND locks_app FOR NO KEY UPDATE;
+    PERFORM pgheadroom_provide(app, usr, locks_app);
+    SELECT state INTO app_state FROM app_states WHERE app_name = app AND locks_app;
     SELECT state INTO user_state FROM user_states
     WHERE (app_name, user_id) = (app, usr) AND locks_user FOR NO KEY UPDATE;
 END $$;
 
-CREATE FUNCTION pgheadroom_same(a json, b json) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_same(a json, b json) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     RETURN a::text = b::text OR a::jsonb = b::jsonb;
-EXCEPTION WHEN data_exception THEN
+EXCEPTION WHEN data_exception OR feature_not_supported THEN
     RETURN false;
 END $$;
 
 -- Operations ---------------------------------------------------------------------------------------------------------
 
 -- No row if the session exists.
-CREATE FUNCTION pgheadroom_create(
+CREATE OR REPLACE FUNCTION pgheadroom_create(
     app text, usr text, sid text, lock_ms integer, own_delta json, app_delta json, user_delta json, whole boolean,
     at timestamp
 ) RETURNS TABLE (new_revision bigint, app_state text, user_state text) LANGUAGE plpgsql AS $$
@@ -185,7 +190,7 @@ BEGIN
 END $$;
 
 -- `outcome` is appended, missing, stale, or repeated: the first `stored` events were there, and nothing was written.
-CREATE FUNCTION pgheadroom_append(
+CREATE OR REPLACE FUNCTION pgheadroom_append(
     app text, usr text, sid text, lock_ms integer, own_delta json, app_delta json, user_delta json, whole boolean,
     expected bigint, ids text[], invocations text[], times timestamp[], payloads text[],
     OUT outcome text, OUT stored integer, OUT new_revision bigint, OUT new_seq bigint, OUT waited float8
@@ -265,7 +270,7 @@ BEGIN
 END $$;
 
 -- The session's row, and then its events from the newest down. Being STABLE, it reads them all in one snapshot.
-CREATE FUNCTION pgheadroom_get(app text, usr text, sid text, lock_ms integer, most bigint, since timestamp)
+CREATE OR REPLACE FUNCTION pgheadroom_get(app text, usr text, sid text, lock_ms integer, most bigint, since timestamp)
 RETURNS TABLE (number bigint, at timestamp, data text, name text, invocation text, app_state text, user_state text)
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
@@ -302,7 +307,7 @@ BEGIN
 END $$;
 
 -- Sessions' rows as in `pgheadroom_get`. Only the first has the application's state.
-CREATE FUNCTION pgheadroom_list(
+CREATE OR REPLACE FUNCTION pgheadroom_list(
     app text, usr text, lock_ms integer, most bigint, after_time timestamp, after_user text, after_id text
 ) RETURNS TABLE (number bigint, at timestamp, data text, name text, owner text, app_state text, user_state text)
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_custom_plan AS $$
@@ -319,13 +324,13 @@ BEGIN
     ) s ORDER BY s.update_time, s.user_id, s.id;
 END $$;
 
-CREATE FUNCTION pgheadroom_user_state(app text, usr text, lock_ms integer) RETURNS text LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_user_state(app text, usr text, lock_ms integer) RETURNS text LANGUAGE plpgsql STABLE AS $$
 BEGIN
     PERFORM pgheadroom_enter(app, lock_ms);
     RETURN (SELECT state::text FROM user_states WHERE (app_name, user_id) = (app, usr));
 END $$;
 
-CREATE FUNCTION pgheadroom_delete(app text, usr text, sid text, lock_ms integer) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION pgheadroom_delete(app text, usr text, sid text, lock_ms integer) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pgheadroom_enter(app, lock_ms);
     DELETE FROM sessions WHERE (app_name, user_id, id) = (app, usr, sid);

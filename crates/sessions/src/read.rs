@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// Up to `size` sessions of that list, from its start or `after` an earlier page. A session that is written between
-    /// two pages moves, and may be in both.
+    /// two pages moves to its event's timestamp: it may be in both, or, if that is before the cursor, in neither.
     pub async fn list_page(
         &self,
         app_name: &str,

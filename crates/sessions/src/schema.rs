@@ -50,8 +50,12 @@ async fn has(client: &Client, table: &str, column: &str) -> Result<bool, Error> 
 }
 
 async fn version(client: &Client) -> Result<usize, Error> {
-    if !has(client, "pgheadroom_sessions_schema", "version").await? {
-        return Ok(0);
+    // Dropping ADK's tables leaves ours.
+    let marks = [("pgheadroom_sessions_schema", "version"), ("sessions", "revision"), ("events", "seq")];
+    for (table, column) in marks.into_iter().chain([("app_states", "state"), ("user_states", "state")]) {
+        if !has(client, table, column).await? {
+            return Ok(0);
+        }
     }
     Ok(ask::<i32>(client, "SELECT version FROM pgheadroom_sessions_schema").await?.unsigned_abs() as usize)
 }
@@ -106,7 +110,8 @@ async fn patiently<T, F: Future<Output = Result<T, Error>>>(work: impl Fn() -> F
                 tokio::time::sleep(PAUSE).await
             }
             Err(error) if error.kind() == ErrorKind::Database => {
-                return Err(error.retold(ErrorKind::Setup, "cannot set the tables up, which takes their owner"));
+                let hint = if error.has_code("42501") { ", which takes their owner" } else { "" };
+                return Err(error.retold(ErrorKind::Setup, format_args!("cannot set the tables up{hint}")));
             }
             result => return result,
         }

@@ -60,7 +60,12 @@ impl Builder {
     pub async fn open(self) -> Result<Store, Error> {
         let Self { pool, lock_timeout, timeout, row_level_security } = self;
         let mut upgrade = JoinSet::new();
-        let is_whole = in_time(timeout, schema::prepare(&pool)).await?;
+        let is_whole = in_time(timeout, schema::prepare(&pool)).await.map_err(|error| match error.kind() {
+            ErrorKind::Timeout => {
+                error.retold(ErrorKind::Timeout, "setting the tables up, which waits for transactions that use them")
+            }
+            _ => error,
+        })?;
         if row_level_security {
             // The policies would hide from the upgrade what it has to number.
             schema::upgrade(&pool).await?;

@@ -43,8 +43,8 @@ impl Change<'_> {
     async fn make(&self, connection: &mut Connection) -> Result<Option<Row>, Error> {
         if self.statements.is_empty() {
             match self.call(connection, self.deltas, false).await {
-                // A state that SQL cannot read, or a conflict under a stricter default isolation.
-                Err(error) if error.has_code("HR001") || error.has_code("40001") => {}
+                // A state that SQL cannot read, a conflict under a stricter default isolation, or a deadlock.
+                Err(error) if ["HR001", "40001", "40P01"].iter().any(|code| error.has_code(code)) => {}
                 result => return result,
             }
         }
@@ -219,7 +219,10 @@ impl Store {
                     result = &mut writing => return result,
                     () = async { cancel.await; tokio::time::sleep(GRACE).await } => {}
                 }
-                tokio::join!(writing, tokio::time::timeout(CANCEL_TIMEOUT, canceller)).0
+                let answer = tokio::time::timeout(CANCEL_TIMEOUT * 3, writing);
+                tokio::join!(answer, tokio::time::timeout(CANCEL_TIMEOUT, canceller))
+                    .0
+                    .unwrap_or_else(|_| Err(cancelled()))
             };
             // The request could still hit the next borrower's query.
             connection.discard();

@@ -123,6 +123,39 @@ async fn once_it_is_set_up_a_role_needs_only_to_read_and_write() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn it_starts_again_after_adks_tables_were_dropped_and_needs_no_encoding() {
+    require!("initdb");
+    let server = Postgres::start("");
+    server.sql("CREATE DATABASE ascii OWNER app TEMPLATE template0 ENCODING 'SQL_ASCII' LOCALE 'C'");
+    let url = format!("{}ascii", server.url().trim_end_matches("app"));
+    for _ in 0..2 {
+        let store = store(&url).await;
+        create(&store, "a").await;
+        for (id, delta) in [(1, r#"{"\u00e9": "\u00e9"}"#), (2, r#"{"b": 1}"#)] {
+            store.append(&key("a"), Expect::TakeTurns, &[event(id, delta)]).await.unwrap();
+        }
+        assert_eq!(get(&store, "a").await.state.to_json(), r#"{"é":"\u00e9","b":1}"#);
+        holding(&url, "DROP TABLE events, sessions, app_states, user_states; COMMIT").await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_new_users_row_is_not_made_before_the_applications_is_locked() {
+    require!("initdb");
+    let server = Postgres::start("");
+    let store = builder(&server.url()).await.lock_timeout(Duration::from_secs(60)).open().await.unwrap();
+    create(&store, "a").await;
+    server.sql("TRUNCATE user_states");
+    let other = holding(&server.url(), "SELECT FROM app_states FOR UPDATE").await;
+    let (key, shared) = (key("b"), state(r#"{"app:a": 1}"#));
+    let (created, ()) = tokio::join!(store.create(&key, &shared), async {
+        eventually(async || server.sessions("wait_event_type = 'Lock'") == 1).await;
+        other.batch_execute("INSERT INTO user_states VALUES ('shop', 'ada', '{}', now()); COMMIT").await.unwrap();
+    });
+    assert!(created.is_ok() && !server.log().contains("deadlock"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_migration_gives_way_to_a_long_transaction() {
     require!("initdb");
     let server = Postgres::start("");
