@@ -23,7 +23,8 @@ jobs:
       - name: Check
         shell: bash
         run: |
-          # The base may be over (1) or unknown (3). It must be readable.
+          # The base may be empty, over (1) or unknown (3). It must be readable.
+          mkdir -p base/k8s
           (cd base && pgheadroom check k8s --format json) > baseline.json || [ $? -ne 2 ]
           cd change
           pgheadroom check k8s --baseline ../baseline.json --format markdown | tee -a "$GITHUB_STEP_SUMMARY"

@@ -50,7 +50,7 @@ impl Count {
     }
 
     /// Exact, or known to be unlimited.
-    pub fn is_certain(self) -> bool {
+    pub(crate) fn is_certain(self) -> bool {
         self.low == self.high
     }
 
@@ -64,11 +64,6 @@ impl Count {
 
     pub fn max(self, other: Self) -> Self {
         Self { low: self.low.max(other.low), high: self.high.max(other.high) }
-    }
-
-    /// This many, or possibly none.
-    pub fn or_none(self) -> Self {
-        Self { low: 0, high: self.high }
     }
 
     pub(crate) fn less(self, other: Self) -> Self {

@@ -181,7 +181,7 @@ impl Fit {
         self.at_best().or((self == Self::Never).then_some(0))
     }
 
-    pub fn at_best(self) -> Option<u64> {
+    pub(crate) fn at_best(self) -> Option<u64> {
         match self {
             Self::UpTo(n) | Self::AtBest(n) => Some(n),
             _ => None,

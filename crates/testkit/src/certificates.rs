@@ -22,10 +22,6 @@ impl Authority {
         self.0.pem()
     }
 
-    pub fn key_pem(&self) -> String {
-        self.0.key().serialize_pem()
-    }
-
     /// A certificate and its key, in PEM.
     pub fn issue(&self, common_name: &str, names: &[&str]) -> (String, String) {
         let key = KeyPair::generate().unwrap();

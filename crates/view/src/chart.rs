@@ -53,10 +53,10 @@ pub(crate) struct Chart<'a> {
 /// The next round number, whose half is round too.
 fn top(highest: f64) -> f64 {
     let unit = 10_f64.powf(highest.max(1.0).log10().floor());
-    [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0]
+    [1.0, 1.2, 1.6, 2.0, 3.0, 4.0, 6.0, 8.0, 10.0]
         .into_iter()
         .map(|step| step * unit)
-        .find(|top| *top >= highest * 1.02)
+        .find(|top| *top >= highest * 1.02 && top % 2.0 == 0.0)
         .unwrap_or(unit * 12.0)
 }
 

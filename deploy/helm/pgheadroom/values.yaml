@@ -5,6 +5,7 @@ image:
   pullSecrets: []
 
 # pgheadroom.yaml. A change reaches running pods within about a minute. Keep passwords out: write ${NAME}, and set `env`.
+# It only creates limits: change one with `pgheadroom limits set`.
 config: {}
 # The fleet's manifests, as one text: --set-file manifests=fleet.yaml. It goes into a ConfigMap, so it may hold no Secret.
 manifests: ""
@@ -12,7 +13,7 @@ env: []
 envFrom: []
 extraArgs: []
 
-# A Secret with any of the keys reader, holder and admin.
+# A Secret with the key reader. With limits it needs holder too, and admin to change one.
 tokensSecret: pgheadroom-tokens
 
 # Where the services and agents run. Default: the release's namespace.
@@ -38,6 +39,7 @@ replicas: null
 # On when `autoscaler` is set. The chart makes its own authority, unless `secret` names one with tls.crt, tls.key and ca.crt.
 tls:
   enabled: false
+  # With this, you make the ConfigMap pgheadroom-ca for holders, and for KEDA the Secret pgheadroom-client.
   secret: ""
   # For `autoscaler: hpa` with such a Secret: its ca.crt.
   ca: ""

@@ -47,6 +47,8 @@ fn the_chart_passes_lint_and_refuses_what_would_be_unsafe() {
     ] {
         assert!(try_output(&mut template(values)).unwrap_err().contains(words), "{values}");
     }
+    let folder = Folder::new(&[("fleet.yaml", "kind: Gateway\nspec:\n  certificateRefs:\n    - kind: Secret\n")]);
+    output(template("replicas=2").arg(format!("--set-file=manifests={}/fleet.yaml", folder.path().display())));
     assert!(!output(&mut template("replicas=2")).contains("PGHEADROOM_ADMIN_TOKEN"));
 }
 

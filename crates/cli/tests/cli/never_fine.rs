@@ -145,3 +145,23 @@ fn what_is_not_counted_shows_on_a_pull_request_and_raises_no_alarm() {
     let run = folder.run("check . --max-connections 100 --format markdown");
     assert!(run.code == 0 && run.stdout.contains("- default/frontend: none of its settings"), "{}", run.stdout);
 }
+
+#[test]
+fn objects_that_were_joined_without_a_separator_are_refused() {
+    let joined = deployment("api", 90, SMALL) + deployment("small", 1, SMALL).trim_start_matches("---\n");
+    Folder::new(&[("all.yaml", &joined)]).run("check all.yaml").is_refused("put `---` between");
+}
+
+#[test]
+fn our_sidecars_are_no_clients_and_a_pgbouncer_with_an_agent_is_not_counted_at_its_floor() {
+    let example = |name: &str| std::fs::read_to_string(repository().join("deploy/sidecars").join(name)).unwrap();
+    let agent = check(&example("agent.yaml"), LIMIT);
+    assert_eq!((agent.exits(3).codes(), &agent.json["services"]), (vec!["unknown_pooler"], &json!([])));
+    let share = "--set pgbouncer.pool=8 --set pgbouncer.max_db_connections=8";
+    assert_eq!(
+        check(&example("agent.yaml"), &format!("{LIMIT} {share}")).exits(0).server("orders-db")["peak"]["steady"],
+        24
+    );
+    let proxy = check(&example("proxy.yaml"), LIMIT);
+    assert_eq!(proxy.all("servers", "name"), ["orders-db"]);
+}

@@ -38,6 +38,8 @@ pub(crate) fn role(container: &Container, job: bool) -> Role {
 
     if regex!(r"^(prometheus-)?postgres(ql)?-exporter$").is_match(&image) {
         Role::Tool
+    } else if is_ours(container) {
+        Role::Infrastructure
     } else if image.contains("pgbouncer") && !image.contains("exporter")
         || starts(&["pgbouncer"])
         || image.is_empty() && container.name == "pgbouncer"
@@ -62,6 +64,17 @@ pub(crate) fn role(container: &Container, job: bool) -> Role {
     } else {
         Role::Application
     }
+}
+
+fn is_ours(container: &Container) -> bool {
+    container.image_name() == "pgheadroom"
+        || container.command.first().is_some_and(|it| file_name(&it.text) == "pgheadroom")
+}
+
+/// A flag's value, if the container is one of our workers.
+pub(crate) fn our_flag<'a>(container: &'a Container, flag: &str) -> Option<&'a str> {
+    let mut words = container.command.iter().flat_map(|word| word.text.splitn(2, '='));
+    words.find(|word| *word == flag).and(words.next()).filter(|_| is_ours(container))
 }
 
 fn is_other_store(image: &str) -> bool {

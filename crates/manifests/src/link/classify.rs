@@ -7,7 +7,7 @@ use pgheadroom_budget::{Fact, Instances, PassedOver, Scale};
 
 use super::hosts::{Listeners, looks_like_a_pooler};
 use super::{Client, ClientPool, Draft, apply, global};
-use crate::app::images::{Role, role};
+use crate::app::images::{Role, our_flag, role};
 use crate::app::projects::{Project, Projects};
 use crate::app::{self, Found, processes};
 use crate::error::Result;
@@ -151,6 +151,9 @@ impl Classifier {
                 Role::OtherStore if roles.len() == 1 => {
                     self.draft.hosts.add(&workload.hosts, |listeners| listeners.other_store = true)
                 }
+                Role::Infrastructure if let Some(upstream) = our_flag(container, "--upstream") => {
+                    local.forwards_to = Address::of_host(upstream).host;
+                }
                 Role::Infrastructure if container.image_name().contains("proxy") => {
                     let instance = container.command.iter().find_map(|word| cloud_sql_instance(&word.text));
                     local.forwards_to =
@@ -202,6 +205,15 @@ impl Classifier {
         };
         let mut pooler = ini.draft(name, workload.scale.clone())?;
         pooler.hosts.clone_from(&workload.hosts);
+        let resizes = |it: &&Container| {
+            our_flag(it, "--pgbouncer").is_some() && it.command.iter().all(|word| &*word.text != "--observe")
+        };
+        if let Some(agent) = workload.containers.iter().find(resizes) {
+            let share = Fact::unknown(1, &agent.source, "its agent resizes it, so its file has only the floor");
+            for alias in &mut pooler.pooler.aliases {
+                (alias.pool, alias.max_db_connections) = (share.clone(), Some(share.clone()));
+            }
+        }
         if sidecar {
             pooler.pooler.instances = Instances::Sidecar(self.draft.clients.len());
         } else {

@@ -298,6 +298,10 @@ fn mapping(children: Vec<Node>) -> Result<Content> {
             Content::Null => "null".into(),
             _ => return Err(Error::new(&key.source, "a key must be text, not a list or a mapping")),
         };
+        // Files that are joined with `cat` become one object, in which only the last would count.
+        if &*name == "apiVersion" && own.iter().any(|(earlier, _)| *earlier == name) {
+            return Err(Error::new(&key.source, "a second `apiVersion` in one object: put `---` between the two"));
+        }
         if &*name != "<<" {
             if value.is_map() || value.is_null() {
                 value.source = key.source;

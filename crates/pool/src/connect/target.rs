@@ -63,6 +63,7 @@ impl Target {
     }
 
     /// Like [`parse`](Self::parse), with `environment` in place of the process's variables, `HOME` among them.
+    #[doc(hidden)]
     pub fn parse_with(text: &str, environment: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
         let environment: Environment = &|name| environment(name).filter(|value| !value.is_empty());
         let given = Parameters::resolve(text, environment)?;
@@ -117,6 +118,7 @@ impl Target {
 
     /// Sets `application_name`, unless the connection string or `PGAPPNAME` has. Without any, it is the program's name.
     #[must_use]
+    #[doc(hidden)]
     pub fn fallback_application_name(mut self, name: impl Into<String>) -> Self {
         self.application_name.get_or_insert_with(|| name.into());
         self

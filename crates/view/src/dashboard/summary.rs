@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use pgheadroom_policy::Cause;
-use pgheadroom_policy::scaling::{Move, hpa};
+use pgheadroom_policy::scaling::Move;
 use pgheadroom_policy::words::{count, some_of};
 
 use super::{Limit, Now, Server, Service, Tone, escaped};
@@ -29,11 +29,7 @@ impl Service {
         let (tone, text) = of_cause(self.decision.cause);
         let is_in_hand =
             self.decision.direction == Move::ScaleOut && !self.shadow && self.decision.cause != Cause::PoolerQueue;
-        let counts = self.decision.replicas.zip(self.decision.current_replicas);
-        let is_large = counts.is_some_and(|(allowed, now)| allowed as f64 > now as f64 * (1.0 + hpa::TOLERANCE));
         match tone {
-            // The HPA passes over a small change, so that is not under way.
-            Tone::Good if !is_large => (tone, text),
             Tone::Good if is_in_hand => (Tone::Busy, "scaling out".to_owned()),
             _ => (if is_in_hand { Tone::Busy } else { tone }, text),
         }
@@ -91,11 +87,11 @@ fn of_service(service: &Service) -> Row<'_> {
             (if lead.cause.is_problem() { lead.summary.clone() } else { String::new() }, String::new())
         }
         _ if lead.cause.is_problem() => (lead.summary.clone(), lead.action.clone()),
-        gap => (String::new(), gap.map(|gap| gap.fix.clone()).unwrap_or_default()),
+        gap => gap.map(|gap| (gap.problem.clone(), gap.fix.clone())).unwrap_or_default(),
     };
     let reason = decision.reason.strip_suffix(&why).unwrap_or(&decision.reason);
     let doing =
-        if service.shadow { format!("Nothing, in shadow mode. It would be: {reason}") } else { reason.to_owned() };
+        if service.shadow { format!("Nothing, since it is in shadow mode. {reason}") } else { reason.to_owned() };
     Row { standing, name: &service.id, why, doing, todo }
 }
 
@@ -159,7 +155,7 @@ pub(super) fn render(now: &Now) -> (String, Markup) {
     let watched = watched.map(|(how_many, what)| count(how_many as f64, what)).collect::<Vec<_>>().join(", ");
     let markup = html! {
         section #summary.card.(class) {
-            div.title { h2 role="status" { (headline) } span.lead { (watched) } }
+            div.title { h2 role="status" { (headline) } span.lead { @if !is_empty { "watching " (watched) } } }
             @if is_empty {
                 p { "Give " code { "serve" } " your manifests or a " code { "pgheadroom.yaml" } ", or try " code { "pgheadroom demo" } "." }
             }

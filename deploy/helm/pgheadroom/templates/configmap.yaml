@@ -1,4 +1,5 @@
-{{- if regexMatch "(?m)(^|[{,-])\\s*\"?kind\"?:\\s*[\"']?Secret\\b" .Values.manifests }}
+{{- /* A document's own kind, or a list item's in YAML or JSON. A reference to a Secret is indented further. */}}
+{{- if regexMatch "(?m)(^(- | {0,2}| {12}\")|[{,]\\s*)\"?kind\"?:\\s*[\"']?Secret\\b" .Values.manifests }}
 {{- fail "`manifests` holds a Secret, which would end up in a ConfigMap: leave it out, and name the service's `server` in `config`" }}
 {{- end }}
 apiVersion: v1

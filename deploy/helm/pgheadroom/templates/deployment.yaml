@@ -76,7 +76,7 @@ spec:
             {{- range empty (or $stateful .Values.store.secret) | ternary (list "reader") (list "reader" "holder" "admin") }}
             - name: PGHEADROOM_{{ upper . }}_TOKEN
               valueFrom:
-                secretKeyRef: { name: {{ quote $.Values.tokensSecret }}, key: {{ . }}, optional: true }
+                secretKeyRef: { name: {{ quote $.Values.tokensSecret }}, key: {{ . }}, optional: {{ eq . "admin" }} }
             {{- end }}
             {{- with .Values.store.secret }}
             - name: PGHEADROOM_STORE
