@@ -65,8 +65,11 @@ pub fn read(path: &Path) -> Result<Vec<(u32, f64)>> {
     }
 }
 
-/// Where semicolons part the cells, a comma is the decimal point, unless it could part thousands.
+/// Where semicolons part the cells, a comma is the decimal point, and any mark that could part thousands is refused.
 fn number(text: &str, delimiter: u8) -> Option<f64> {
+    if delimiter == b';' && regex!(r"^[1-9]\d{0,2}\.\d{3}$").is_match(text) {
+        return None;
+    }
     let is_decimal = delimiter != b',' && !regex!(r"^[1-9]\d{0,2},\d{3}$").is_match(text);
     let text = if is_decimal { text.replace(',', ".") } else { text.to_owned() };
     text.parse().ok().filter(|number: &f64| number.is_finite())

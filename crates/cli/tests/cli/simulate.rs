@@ -45,6 +45,7 @@ fn a_load_curve_reads_the_same_however_it_was_saved() {
         assert_eq!(run(curve).file(), clean, "{curve}");
     }
     run("0;1,500\n600;6\n").is_refused("load.csv:1: the load must be a plain number");
+    run("0;1,5\n600;6\n1.800;3\n").is_refused("not \"1.800\"");
     run("0,1\n01/02/2025,6\n").is_refused("load.csv:2: the time");
     run("0,1,5\n600,6\n").is_refused("two columns");
     run("time,load\n").is_refused("rows of a time and a load");
