@@ -28,18 +28,16 @@ pub fn read(path: &Path) -> Result<Vec<(u32, f64)>> {
             Error::new(&at, format!("{rule}, not {:?}", &cell[..cell.floor_char_boundary(40)]))
         };
         let mut cells: Vec<&str> = row.iter().filter(|cell| !cell.is_empty()).collect();
-        if points.is_empty() && !cells.iter().any(|cell| time(cell, delimiter).is_some()) {
-            let is_time = |title: &str| regex!(r"(?i)^(time|date|timestamp|datetime|seconds)$").is_match(title);
-            is_swapped = matches!(cells[..], [first, second] if is_time(second) && !is_time(first));
-            continue;
-        }
         if is_swapped {
             cells.reverse();
         }
         let Some(first) = cells.first() else { continue };
         match (time(first, delimiter), &cells[..]) {
             (Some(_), [_]) => {}
-            (None, _) if points.is_empty() && !first.starts_with(|c: char| c.is_ascii_digit()) => {}
+            (None, _) if points.is_empty() && !first.starts_with(|c: char| c.is_ascii_digit()) => {
+                let is_time = |title: &str| regex!(r"(?i)^(time|date|timestamp|datetime|seconds)$").is_match(title);
+                is_swapped |= matches!(cells[..], [first, second] if is_time(second) && !is_time(first));
+            }
             (None, _) => return Err(bad(first, "the time must be seconds, 90m, 13:30 or 2025-01-31 13:30:00")),
             (Some(time), [_, cell]) => {
                 let load = number(cell, delimiter).filter(|load| *load >= 0.0);

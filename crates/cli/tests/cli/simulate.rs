@@ -40,6 +40,7 @@ fn a_load_curve_reads_the_same_however_it_was_saved() {
         "1738330200000\t1.5\n1738332000000\t3\n1738330800000\t6\n",
         "23:45,1.5\n23:55,6\n00:15,3\n",
         "load,time\n1.5,0\n6,600\n3,1800\n",
+        "load,time\n,\nrps,s\n1.5,0\n6,600\n3,1800\n",
         "9:00, 1.5\n9:10, 6\n09:30:00, 3\n",
     ] {
         assert_eq!(run(curve).file(), clean, "{curve}");
@@ -47,6 +48,7 @@ fn a_load_curve_reads_the_same_however_it_was_saved() {
     run("0;1,500\n600;6\n").is_refused("load.csv:1: the load must be a plain number");
     run("0;1,5\n600;6\n1.800;3\n").is_refused("not \"1.800\"");
     run("0,1\n01/02/2025,6\n").is_refused("load.csv:2: the time");
+    run("01/02/2025,n/a\n0,1\n600,6\n").is_refused("load.csv:1: the time");
     run("0,1,5\n600,6\n").is_refused("two columns");
     run("time,load\n").is_refused("rows of a time and a load");
 }
