@@ -1,7 +1,7 @@
 //! What a container is, by its image and command.
 
 use crate::syntax::shell;
-use crate::value::file_name;
+use crate::value::{Value, file_name};
 use crate::workload::Container;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,9 +72,8 @@ fn is_ours(container: &Container) -> bool {
 }
 
 /// A flag's value, if the container is one of our workers.
-pub(crate) fn our_flag<'a>(container: &'a Container, flag: &str) -> Option<&'a str> {
-    let mut words = container.command.iter().flat_map(|word| word.text.splitn(2, '='));
-    words.find(|word| *word == flag).and(words.next()).filter(|_| is_ours(container))
+pub(crate) fn our_flag(container: &Container, flag: &'static str) -> Option<Value> {
+    shell::flag(&container.command, &[flag]).filter(|_| is_ours(container)).map(|(_, value)| value)
 }
 
 fn is_other_store(image: &str) -> bool {

@@ -152,7 +152,7 @@ impl Classifier {
                     self.draft.hosts.add(&workload.hosts, |listeners| listeners.other_store = true)
                 }
                 Role::Infrastructure if let Some(upstream) = our_flag(container, "--upstream") => {
-                    local.forwards_to = Address::of_host(upstream).host;
+                    local.forwards_to = Address::of_host(&upstream.text).host;
                 }
                 Role::Infrastructure if container.image_name().contains("proxy") => {
                     let instance = container.command.iter().find_map(|word| cloud_sql_instance(&word.text));
