@@ -17,10 +17,13 @@ pub struct Readings {
 }
 
 impl Readings {
+    fn pools(&self) -> impl Iterator<Item = &Pool> {
+        self.pods.iter().flat_map(|pods| &pods.seen).flat_map(|pod| &pod.pools)
+    }
+
     /// The pods' connections are the server's sessions. If it has fewer than they use, something pools in between.
     pub fn is_direct(&self) -> bool {
-        let in_use: f64 =
-            self.pods.iter().flat_map(|pods| &pods.seen).flat_map(|pod| &pod.pools).map(|pool| pool.in_use).sum();
+        let in_use: f64 = self.pools().map(|pool| pool.in_use).sum();
         let slots = self.server.as_ref().and_then(|server| server.slots);
         self.pooler.as_ref().is_none_or(|pooler| pooler.pools.is_empty())
             && slots.is_some_and(|slots| slots.used as f64 >= in_use * 0.9)
@@ -29,9 +32,8 @@ impl Readings {
     /// A full `CONNECTION LIMIT` that would refuse a further pod. Where the login is not known, one that the pods' own
     /// pools would fill is taken for theirs.
     pub(crate) fn cap_on(&self, login: &Login) -> Option<&Cap> {
-        let pools = || self.pods.iter().flat_map(|pods| &pods.seen).flat_map(|pod| &pod.pools);
-        let in_use: f64 = pools().map(|pool| pool.in_use).sum();
-        let size: f64 = pools().map(|pool| pool.size.unwrap_or(pool.in_use)).sum();
+        let in_use: f64 = self.pools().map(|pool| pool.in_use).sum();
+        let size: f64 = self.pools().map(|pool| pool.size.unwrap_or(pool.in_use)).sum();
         let applies = |cap: &&Cap| match if cap.on == "ROLE" { &*login.user } else { &*login.database } {
             name if Login::is_unread(name) => (in_use * 0.9..=size * 1.1).contains(&(cap.limit as f64)),
             name => name == cap.name,

@@ -112,11 +112,16 @@ impl Decision {
 pub fn decide(capacity: Capacity, applicants: &[Applicant]) -> Vec<Decision> {
     let mut decisions: Vec<Decision> = applicants.iter().map(|applicant| alone(capacity, applicant)).collect();
     // A service in shadow is told what it would get, and takes nothing from the others.
-    let mut as_if = decisions.clone();
-    share::divide(capacity, applicants, &mut as_if, |_| true);
+    let as_if = applicants.iter().any(|applicant| applicant.plan.shadow).then(|| {
+        let mut as_if = decisions.clone();
+        share::divide(capacity, applicants, &mut as_if, |_| true);
+        as_if
+    });
     share::divide(capacity, applicants, &mut decisions, |plan| !plan.shadow);
-    let both = applicants.iter().zip(as_if.into_iter().zip(decisions));
-    both.map(|(applicant, (as_if, real))| if applicant.plan.shadow { as_if } else { real }).collect()
+    for (at, decision) in as_if.into_iter().flatten().enumerate().filter(|(at, _)| applicants[*at].plan.shadow) {
+        decisions[at] = decision;
+    }
+    decisions
 }
 
 /// The decision for a service that had the server's headroom to itself, and enough of it.

@@ -19,6 +19,8 @@ struct Claim {
     pending: u64,
     granted: u64,
     wanted: u64,
+    /// The pods that it is granted first, together.
+    first_step: u64,
     stopped_by: Option<&'static str>,
 }
 
@@ -69,15 +71,13 @@ pub(super) fn divide(
         let Some(replicas) = applicants[at].replicas else { break };
         // The first pods also set aside the slots for a rollout at the new size.
         let (had, step) = match claim.granted {
-            0 => (replicas.spec.max(replicas.ready), least_step(replicas).min(claim.wanted)),
+            0 => (replicas.spec.max(replicas.ready), claim.first_step),
             granted => (plan.in_rollout(replicas.spec + granted), 1),
         };
         let slots =
             plan.in_rollout(replicas.spec + claim.granted + step).saturating_sub(had).saturating_mul(claim.slots);
         let sessions = claim.sessions * step as f64;
-        if applicants[at].readings.cap_on(&plan.login).is_some() {
-            claim.stopped_by = Some("its CONNECTION LIMIT");
-        } else if sessions >= sessions_left - 1e-9 {
+        if sessions >= sessions_left - 1e-9 {
             claim.stopped_by = Some("its part of the server's headroom");
         } else if slots > slots_left {
             claim.stopped_by = Some("the server's free slots, with room for a rollout");
@@ -92,7 +92,7 @@ pub(super) fn divide(
         decision.replicas = Some(now + claim.granted);
         match (claim.stopped_by, claim.granted) {
             (Some(why), 0) => {
-                let pods = match decision.counted.map_or(1, least_step).min(claim.wanted) {
+                let pods = match claim.first_step {
                     1 => "no more fit".to_owned(),
                     step => format!("the HPA's least step, of {step}, does not fit"),
                 };
@@ -119,6 +119,7 @@ fn claim(applicant: &Applicant, decision: &Decision, headroom: Headroom, in_use:
         pending: applicant.replicas.map_or(0, |replicas| replicas.spec.saturating_sub(replicas.ready)),
         granted: 0,
         wanted: more.min(MOST_GRANTED),
-        stopped_by: None,
+        first_step: applicant.replicas.map_or(1, least_step).min(more).min(MOST_GRANTED),
+        stopped_by: applicant.readings.cap_on(&applicant.plan.login).map(|_| "its CONNECTION LIMIT"),
     }
 }
