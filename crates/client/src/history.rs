@@ -21,8 +21,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(crate) struct Queue {
     /// Until they are sent, their times are by the holder's monotonic clock.
     entries: Vec<Entry>,
-    /// The last round's buffer. Fresh memory's page faults would cost an admission more than all the rest.
-    spare: Vec<Entry>,
     /// The empty label is 0, and is not in here.
     labels: HashMap<String, u32>,
     /// Taken out, and not yet stored.
@@ -73,8 +71,7 @@ fn batches(limit: &Shared, core: &Core) -> Vec<Batch> {
     if queue.entries.is_empty() {
         return Vec::new();
     }
-    let (mut entries, names) =
-        (std::mem::replace(&mut queue.entries, std::mem::take(&mut queue.spare)), queue.labels.clone());
+    let (entries, names) = (std::mem::take(&mut queue.entries), queue.labels.clone());
     let mut dropped = queue.dropped - std::mem::replace(&mut queue.told_of, queue.dropped);
     queue.sending += entries.len();
     drop(state);
@@ -89,14 +86,7 @@ fn batches(limit: &Shared, core: &Core) -> Vec<Batch> {
         entries: entries.iter().map(|entry| Entry { at: entry.at + origin, ..*entry }).collect(),
         dropped: std::mem::take(&mut dropped),
     };
-    let batches = entries.chunks(MOST_ENTRIES).map(batch).collect();
-    entries.clear();
-    let queue = &mut limit.state.lock().history;
-    queue.spare = entries;
-    if queue.entries.is_empty() && queue.entries.capacity() < queue.spare.capacity() {
-        std::mem::swap(&mut queue.entries, &mut queue.spare);
-    }
-    batches
+    entries.chunks(MOST_ENTRIES).map(batch).collect()
 }
 
 /// Sends each batch until it is stored. It ends once the client is closing and nothing is left.
