@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use pgheadroom_ledger::{Holder, Refusal};
+use pgheadroom_ledger::Holder;
 
 use crate::state::Shared;
 use crate::{Builder, Client, Error, Snapshot};
@@ -59,7 +59,7 @@ impl Connections {
 
     /// Its share is another's now.
     pub fn is_superseded(&self) -> bool {
-        matches!(self.verdict(), Some(Err(why)) if why.to_string().ends_with(&Refusal::Superseded.to_string()))
+        self.shared.state.lock().superseded
     }
 
     pub fn snapshot(&self) -> Snapshot {

@@ -96,7 +96,15 @@ impl Core {
 
     pub(crate) fn limit_held_by(&self, name: &str, holder: Holder<Waiter>) -> Arc<Shared> {
         let (outcomes, closed) = ([0; Outcome::ALL.len()], self.closing.is_cancelled());
-        let state = State { holder, history: Queue::default(), outcomes, waited: Time::ZERO, refusal: None, closed };
+        let state = State {
+            holder,
+            history: Queue::default(),
+            outcomes,
+            waited: Time::ZERO,
+            refusal: None,
+            superseded: false,
+            closed,
+        };
         let shared = self
             .limits
             .write()
@@ -171,9 +179,10 @@ impl Core {
         }))
     }
 
-    fn take(&self, Answer { limit, kind }: Answer) {
+    fn take(&self, Answer { limit, kind, superseded }: Answer) {
         let Some(shared) = self.limits.read().get(&limit).cloned() else { return };
         let mut state = shared.state.lock();
+        state.superseded = superseded;
         match kind {
             Some(answer::Kind::Reply(reply)) => state.receive(&limit, &reply.into(), self.now()),
             Some(answer::Kind::Refusal(why)) => {

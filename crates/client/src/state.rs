@@ -24,6 +24,8 @@ pub(crate) struct State {
     pub(crate) waited: Time,
     /// Why the control plane last gave it nothing, until it next does.
     pub(crate) refusal: Option<Error>,
+    /// That refusal was because a later holder has its name.
+    pub(crate) superseded: bool,
     pub(crate) closed: bool,
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::Router;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use pgheadroom_wire::admission::admission_server::{self, AdmissionServer, SERVICE_NAME};
-use pgheadroom_wire::admission::{Answer, Batch, MOST_BYTES, MOST_ENTRIES, Recorded, Reports, answer};
+use pgheadroom_wire::admission::{Answer, Batch, MOST_BYTES, MOST_ENTRIES, Recorded, Reports};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
@@ -95,9 +95,7 @@ async fn follow(
                 if !limits.contains_key(&message.limit) {
                     match admission.find(&message.limit).await {
                         Ok(limit) => drop(limits.insert(message.limit.clone(), limit)),
-                        Err(why @ Failure::NoSuchLimit) => {
-                            link.answer(&message.limit, answer::Kind::Refusal(why.to_string()))
-                        }
+                        Err(why @ Failure::NoSuchLimit) => link.refuse(&message.limit, &why),
                         Err(_) => {}
                     }
                 }

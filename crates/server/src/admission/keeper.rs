@@ -53,9 +53,18 @@ pub(super) struct Link {
 }
 
 impl Link {
+    fn reply(&self, limit: &str, reply: Reply) {
+        self.answer(limit, answer::Kind::Reply(reply.into()), false);
+    }
+
+    pub(super) fn refuse(&self, limit: &str, why: &Failure) {
+        let superseded = matches!(why, Failure::Refused(Refusal::Superseded));
+        self.answer(limit, answer::Kind::Refusal(why.to_string()), superseded);
+    }
+
     /// One that is dropped is made up for by the next.
-    pub(super) fn answer(&self, limit: &str, kind: answer::Kind) {
-        let _ = self.answers.try_send(Ok(Answer { limit: limit.to_owned(), kind: Some(kind) }));
+    fn answer(&self, limit: &str, kind: answer::Kind, superseded: bool) {
+        let _ = self.answers.try_send(Ok(Answer { limit: limit.to_owned(), kind: Some(kind), superseded }));
     }
 }
 
@@ -360,12 +369,8 @@ impl Keeper {
             match (command, effects.next().unwrap_or_else(|| Err(Failure::Store(failure.clone().unwrap_or_default()))))
             {
                 (Command::Report(link, _), Ok(None)) => drop(self.links.insert(link.id, link)),
-                (Command::Report(link, _), Ok(Some(reply))) => {
-                    link.answer(&self.name, answer::Kind::Reply(reply.into()))
-                }
-                (Command::Report(link, _), Err(Failure::Refused(why))) => {
-                    link.answer(&self.name, answer::Kind::Refusal(why.to_string()))
-                }
+                (Command::Report(link, _), Ok(Some(reply))) => link.reply(&self.name, reply),
+                (Command::Report(link, _), Err(why @ Failure::Refused(_))) => link.refuse(&self.name, &why),
                 (Command::Disconnected(link), _)
                     if self.links.get(&link.id).is_some_and(|known| known.number == link.number) =>
                 {
@@ -400,7 +405,7 @@ impl Keeper {
         }
         for id in std::mem::take(&mut self.news) {
             if let Some((link, reply)) = self.links.get(&id).zip(self.ledger.reply(id)) {
-                link.answer(&self.name, answer::Kind::Reply(reply.into()));
+                link.reply(&self.name, reply);
             } else if self.ledger.accounts().get(&id).is_none_or(|account| account.waiting() == 0) {
                 self.borrowers
                     .remove(&id)
