@@ -259,10 +259,17 @@ pub struct Pool {
     pub one_per_thread: bool,
     pub route: Route,
     pub route_origin: Origin,
+    /// Its server runs in its own pod, where the pools of the other pods do not reach it.
+    pub stays_in_its_pod: bool,
     pub connect_options: ConnectOptions,
 }
 
 impl Pool {
+    /// How many of a service's `pods` share one destination of this pool.
+    pub fn pods_counted(&self, pods: Count) -> Count {
+        if self.stays_in_its_pod { pods.min(Count::ONE) } else { pods }
+    }
+
     /// Its size with its overflow.
     pub fn limit(&self) -> Count {
         self.size.count + self.overflow.as_ref().map_or(Count::ZERO, |overflow| overflow.count)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Analysis;
 use super::flow::{Client, Limited};
 use crate::report::{Factor, Peak, PoolReport, PoolerReport, ServerReport, ServiceReport, Share};
-use crate::{Count, Destination, Fact, Phase, Phases, Pooler, Scale};
+use crate::{Count, Destination, Fact, Phase, Phases, Pool, Pooler, Scale};
 
 pub(super) fn server(analysis: &Analysis<'_>, index: usize) -> ServerReport {
     let server = &analysis.fleet.servers[index];
@@ -126,6 +126,7 @@ pub(super) fn service(analysis: &Analysis<'_>, index: usize) -> ServiceReport {
         ])
         .into_iter()
         .chain([Factor::text("to", fleet.name_of(pool.route.to).unwrap_or("?").to_owned(), &pool.route_origin)])
+        .chain(pool.stays_in_its_pod.then(|| one_pod_is_counted(pool)))
         .collect(),
     });
     let mut own_factors = scale_factors("replicas", &service.scale);
@@ -145,6 +146,10 @@ pub(super) fn service(analysis: &Analysis<'_>, index: usize) -> ServiceReport {
         pools: pools.collect(),
         factors: own_factors,
     }
+}
+
+fn one_pod_is_counted(pool: &Pool) -> Factor {
+    Factor::of("pods counted", &Fact::assumed(1, &pool.route_origin.source, "each pod has a server of its own"))
 }
 
 fn factors<const N: usize>(facts: [(&'static str, Option<&Fact>); N]) -> Vec<Factor> {

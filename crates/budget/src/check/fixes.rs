@@ -121,11 +121,12 @@ impl Search<'_> {
     fn per_pod(&self, changed: impl Fn(usize, &Pool) -> Option<Count>) -> Vec<(Node, Count)> {
         let pods = self.service.scale.update.pods(self.service.scale.max.count, self.flow.phase);
         let pools = self.service.pools.iter().zip(self.leaves).enumerate();
-        pools.filter_map(|(at, (pool, leaf))| Some((*leaf, changed(at, pool)? * pods))).collect()
+        pools.filter_map(|(at, (pool, leaf))| Some((*leaf, changed(at, pool)? * pool.pods_counted(pods)))).collect()
     }
 
     fn with_pods(&self, pods: Count) -> Vec<(Node, Count)> {
-        let own = self.service.pools.iter().zip(self.leaves).map(|(pool, leaf)| (*leaf, pool.per_pod() * pods));
+        let shared = self.service.pools.iter().zip(self.leaves).filter(|(pool, _)| !pool.stays_in_its_pod);
+        let own = shared.map(|(pool, leaf)| (*leaf, pool.per_pod() * pods));
         let caps = self.sidecars.iter().flat_map(|pooler| &self.flow.poolers[*pooler].per_instance);
         own.chain(caps.map(|cap| (cap.node, cap.each * pods))).collect()
     }

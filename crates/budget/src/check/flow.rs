@@ -143,7 +143,7 @@ impl Flow {
         let mut leaves = Vec::new();
         let mut budgeted = Vec::new();
         for pool in &service.pools {
-            let leaf = self.graph.leaf(pods * pool.per_pod());
+            let leaf = self.graph.leaf(pool.pods_counted(pods) * pool.per_pod());
             self.arrive(Client::Service(index), pool.route.clone(), leaf);
             leaves.push(leaf);
             if pool.route.to == service.pools[0].route.to {

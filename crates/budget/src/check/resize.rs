@@ -14,7 +14,8 @@ pub fn pool_sizes_that_fit(fleet: &Fleet, index: usize, ranges: &[(usize, RangeI
     let is_passed = |limit: &Limit, sizes: &[u64]| {
         let load = |((at, _), size): (&(usize, _), &u64)| {
             let pool = &service.pools[*at];
-            (leaves[*at], pool.opens(Count::exactly(*size)) * pool.processes.count * service.scale.pods().rollout)
+            let pods = pool.pods_counted(service.scale.pods().rollout);
+            (leaves[*at], pool.opens(Count::exactly(*size)) * pool.processes.count * pods)
         };
         let value = flow.graph.what_if(ranges.iter().zip(sizes).map(load).collect());
         value(limit.load).certainly_exceeds(value(limit.capacity))

@@ -24,9 +24,9 @@ impl Room {
         let mut open_ended: BTreeMap<Limited, Vec<(Node, u64)>> = BTreeMap::new();
         let mut unknown_multiples = BTreeSet::new();
         for (index, service) in fleet.services.iter().enumerate() {
-            let pods = service.scale.pods()[flow.phase];
             let pools = service.pools.iter().zip(&flow.pools[index]);
             for (pool, leaf) in pools.filter(|(_, leaf)| flow.graph.value(**leaf).most().is_none()) {
+                let pods = pool.pods_counted(service.scale.pods()[flow.phase]);
                 for on in &fixes.services[index].limits {
                     open_ended.entry(*on).or_default().push((*leaf, known_part(pool, pods)));
                     if (pods * pool.processes.count).most().is_none() {

@@ -24,6 +24,7 @@ fn service(name: &str, replicas: u64, size: u64) -> Service {
         follows_main: false,
         processes: fact(1),
         one_per_thread: false,
+        stays_in_its_pod: false,
         threads: None,
         route: Route { to: Destination::Server(0), login },
         connect_options: Default::default(),

@@ -34,6 +34,7 @@ fn pool() -> impl Strategy<Value = Pool> {
             follows_main,
             processes: fact(processes),
             one_per_thread: threads.is_some(),
+            stays_in_its_pod: false,
             threads: threads.map(fact),
             route: Route { to, login },
             connect_options: Default::default(),

@@ -79,6 +79,7 @@ pub(super) fn pools_of(
                 processes: processes.clone(),
                 threads: threads.clone(),
                 server: None,
+                stays_in_its_pod: false,
             });
         }
     }

@@ -47,6 +47,7 @@ pub(super) struct ClientPool {
     pub(super) threads: Option<Fact>,
     /// The server or pooler that the user says it connects to.
     pub(super) server: Option<Given<String>>,
+    pub(super) stays_in_its_pod: bool,
 }
 
 impl Draft {

@@ -12,7 +12,7 @@ use crate::pool::PoolDraft;
 use crate::workload::{Platform, Workload};
 
 pub(super) fn finish(mut draft: Draft, routes: routes::Routes) -> Fleet {
-    own_server::count_one_pod(&mut draft, &routes);
+    own_server::mark_pools(&mut draft, &routes);
     let (pooler_positions, poolers) = keep(draft.poolers, |_, pooler| !pooler.is_replaced);
     let used: BTreeSet<Destination> = (routes.iter().flatten().map(|(route, _)| route.to))
         .chain(poolers.iter().flat_map(|draft| draft.pooler.aliases.iter().map(|alias| alias.to)))
@@ -56,7 +56,7 @@ pub(super) fn finish(mut draft: Draft, routes: routes::Routes) -> Fleet {
         clients.into_iter().zip(routes.into_iter().filter(|routes| !routes.is_empty())).zip(handles)
     {
         let pools = client.pools.into_iter().zip(routes).map(|(pool, (route, route_origin))| {
-            let ClientPool { found, process, processes, threads, .. } = pool;
+            let ClientPool { found, process, processes, threads, stays_in_its_pod, .. } = pool;
             let connect_options = found.address.connect_options();
             let PoolDraft { name, size, overflow, min, follows_main, per_thread, .. } = found;
             let route = Route { to: renumbered(route.to), ..route };
@@ -73,6 +73,7 @@ pub(super) fn finish(mut draft: Draft, routes: routes::Routes) -> Fleet {
                 one_per_thread,
                 route,
                 route_origin,
+                stays_in_its_pod,
                 connect_options,
             }
         });

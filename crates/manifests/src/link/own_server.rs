@@ -1,22 +1,30 @@
 //! Pods that each run a PostgreSQL of their own, which the other pods' pools do not reach.
 
-use pgheadroom_budget::{Destination, Fact, Route, Scale};
+use pgheadroom_budget::{Destination, Fact, Instances, Route, Scale};
 
 use super::draft::{Client, ClientPool, Draft};
 use super::routes::Routes;
 use crate::database::PoolerDraft;
 
-const WHY: &str = "each pod has a server of its own";
-
-/// A client that also uses another server keeps its pods, since that server gets them all.
-pub(super) fn count_one_pod(draft: &mut Draft, routes: &Routes) {
+/// Marks the pools whose server is in their pod. Of a pooler on the way there, one instance is counted.
+pub(super) fn mark_pools(draft: &mut Draft, routes: &Routes) {
     for (client, routes) in draft.clients.iter_mut().zip(routes) {
-        let mut pools = client.pools.iter().zip(routes);
-        if pools.all(|(pool, (route, _))| stays_in_its_pod(client, pool, route, &draft.poolers)) {
-            let one = Fact::assumed(1, &client.workload.source, WHY);
-            client.workload.scale = Scale::fixed(one, WHY);
+        for (at, (route, _)) in routes.iter().enumerate() {
+            if !stays_in_its_pod(client, &client.pools[at], route, &draft.poolers) {
+                continue;
+            }
+            client.pools[at].stays_in_its_pod = true;
+            if let Destination::Pooler(pooler) = route.to {
+                count_one_instance(&mut draft.poolers[pooler]);
+            }
         }
     }
+}
+
+fn count_one_instance(draft: &mut PoolerDraft) {
+    const WHY: &str = "each pod has a pooler and a server of its own";
+    let one = Fact::assumed(1, &draft.pooler.source, WHY);
+    draft.pooler.instances = Instances::Own(Scale::fixed(one, WHY).into());
 }
 
 fn stays_in_its_pod(client: &Client, pool: &ClientPool, route: &Route, poolers: &[PoolerDraft]) -> bool {

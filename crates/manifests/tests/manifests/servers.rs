@@ -98,6 +98,22 @@ fn a_server_in_each_pod_gets_only_the_pools_of_that_pod() {
 }
 
 #[test]
+fn a_pod_with_its_own_server_keeps_its_replicas_and_counts_them_all_on_another_server() {
+    let server = container("postgres:17", "PGPORT=5432", "");
+    let app = container("acme/app", "DATABASE_URL=postgres://u@localhost/app | DB_POOL=60", "");
+    let reporter = container("acme/reporter", "DATABASE_URL=postgres://u@reports.example.com/app | DB_POOL=10", "");
+    let pods = workload("Deployment", "api", "replicas: 4", &format!("{app}, {reporter}, {server}"));
+    let report = check(&pods, "--set reports.example.com.max_connections=103");
+
+    assert_eq!(report.exits(0).server("api")["peak"], peak(60, 60, 60));
+    assert_eq!(report.server("reports.example.com")["peak"], peak(40, 50, 80));
+    let service = &report.json["services"][0];
+    assert_eq!(service["pods"], peak(4, 5, 8));
+    assert_eq!(service["max_replicas_that_fit"], 8);
+    assert_eq!(service["pool_that_fits"], 97);
+}
+
+#[test]
 fn a_server_that_is_known_only_by_a_host_of_rds_has_the_reserves_of_rds() {
     let host = "orders.c1x2.eu-west-1.rds.amazonaws.com";
     let report = check(&deployment("api", 2, &format!("DB_HOST={host} | DB_POOL=10")), "--max-connections 100");
