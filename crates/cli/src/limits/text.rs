@@ -1,14 +1,12 @@
 //! Limits, for a terminal.
 
+use pgheadroom_view::dashboard::search_status;
 use serde_json::Value;
 
 use crate::control::text_of;
 use crate::terminal::{BOLD, Cell, DIM, DOUBT, PLAIN, Page};
 
 const MOST_CHANGES: usize = 5;
-
-/// A key that no answer has, whose cell shows a dash.
-const UNKNOWN: &str = "";
 
 /// Takes the list of limits, or one limit.
 pub(super) fn render(answer: &Value) -> String {
@@ -39,9 +37,13 @@ fn titled(titles: &[&str], rows: impl Iterator<Item = Vec<Cell>>) -> Vec<Vec<Cel
     std::iter::once(head).chain(rows).collect()
 }
 
-/// The key of its figure of waiting callers. Those of an agent wait in PgBouncer, where `serve` does not see them.
-fn waiting(limit: &Value) -> &'static str {
-    if limit["unit"] == "connections" { UNKNOWN } else { "waiting" }
+fn counts_connections(limit: &Value) -> bool {
+    limit["unit"] == "connections"
+}
+
+/// Of a limit, or of one of its holders. The clients of an agent wait in PgBouncer, where `serve` does not see them.
+fn waiting(limit: &Value, item: &Value) -> Cell {
+    (PLAIN, text_of(if counts_connections(limit) { &Value::Null } else { &item["waiting"] }))
 }
 
 fn row(limit: &Value) -> Vec<Cell> {
@@ -52,13 +54,15 @@ fn row(limit: &Value) -> Vec<Cell> {
     };
     let remark = match () {
         () if limit["learning"] == true => "grants nothing until it knows what is held".to_owned(),
-        () if limit["mode"] != limit["effective_mode"] => format!("works by {}", text_of(&limit["effective_mode"])),
+        () if limit["mode"] == "quotas" && limit["effective_mode"] == "leases" => "cannot work by quotas".to_owned(),
         () => String::new(),
     };
     let mut row = vec![(BOLD, text_of(&limit["name"])), (PLAIN, max)];
-    row.extend(cells(limit, &["in_use", waiting(limit), "stalled_transactions", "overdrawn"]));
+    row.extend(cells(limit, &["in_use"]));
+    row.push(waiting(limit, limit));
+    row.extend(cells(limit, &["stalled_transactions", "overdrawn"]));
     row.push((PLAIN, items(&limit["holders"]).len().to_string()));
-    row.extend(cells(limit, &["mode", "unit"]));
+    row.extend(cells(limit, &["effective_mode", "unit"]));
     row.push((DOUBT, remark));
     row
 }
@@ -66,7 +70,7 @@ fn row(limit: &Value) -> Vec<Cell> {
 fn search(limit: &Value) -> String {
     let found = match &limit["search"] {
         Value::Null => "It has not seen enough work for an estimate.".to_owned(),
-        search => format!("Its estimate is {}, and just now {}.", search["estimate"], text_of(&search["why"])),
+        search => search_status(&search["estimate"], &limit["max"], &text_of(&search["why"])),
     };
     let bounds = &limit["bounds"];
     format!("{} tunes itself between {} and {}. {found}", text_of(&limit["name"]), bounds["min"], bounds["max"])
@@ -80,6 +84,13 @@ fn class((name, class): (&String, &Value)) -> Vec<Cell> {
     row
 }
 
+fn holder(limit: &Value, holder: &Value) -> Vec<Cell> {
+    let mut row = cells(holder, &["name", "in_use"]);
+    row.push(waiting(limit, holder));
+    row.extend(cells(holder, &["share", "silent_s"]));
+    row
+}
+
 fn details(page: &mut Page, limit: &Value) {
     page.end().line(DIM, format!("order: {}, stalled: {}", text_of(&limit["order"]), text_of(&limit["stalled"])));
     let changes = items(&limit["search"]["changes"]).iter().take(MOST_CHANGES);
@@ -87,8 +98,7 @@ fn details(page: &mut Page, limit: &Value) {
     let classes = limit["classes"].as_object().into_iter().flatten().map(class);
     let applications = items(&limit["applications"]).iter();
     let applications = applications.map(|it| cells(it, &["name", "role", "class", "in_use", "waiting", "stalled"]));
-    let holders = items(&limit["holders"]).iter();
-    let holders = holders.map(|it| cells(it, &["name", "in_use", waiting(limit), "share", "silent_s"]));
+    let holders = items(&limit["holders"]).iter().map(|it| holder(limit, it));
     let tables: [(&[usize], _); 4] = [
         (&[0, 1], titled(&["from", "to", "why the estimate moved, the latest first"], changes)),
         (&[1, 2, 3], titled(&["class", "priority", "reserve", "max", "applications", "roles"], classes)),
@@ -110,5 +120,22 @@ mod tests {
     fn the_waiters_of_agents_are_not_shown_as_none() {
         let shown = |unit| row(&json!({ "unit": unit, "waiting": 0 })).swap_remove(3).1;
         assert_eq!(["transactions", "connections"].map(shown), ["0", "–"]);
+    }
+
+    #[test]
+    fn the_mode_is_the_one_in_use_with_a_remark_only_where_quotas_were_asked_for_in_vain() {
+        let shown = |mode, effective_mode| {
+            let row = row(&json!({ "mode": mode, "effective_mode": effective_mode }));
+            format!("{} {}", row[7].1, row[9].1)
+        };
+        assert_eq!(shown("leases", "quotas"), "quotas ");
+        assert_eq!(shown("quotas", "leases"), "leases cannot work by quotas");
+    }
+
+    #[test]
+    fn a_limit_in_force_that_is_not_the_estimate_is_explained() {
+        let why = "it tries whether fewer permits give as much throughput";
+        let text = search(&json!({ "max": 39, "search": { "estimate": 53, "why": why } }));
+        assert!(text.ends_with(&format!("best limit is 53. With 39 in force just now, {why}.")), "{text}");
     }
 }

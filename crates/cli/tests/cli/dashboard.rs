@@ -65,7 +65,7 @@ fn the_demo_does_what_its_captions_say() {
     );
     let estimate = |second: u32| {
         let page = http::get(port, &format!("/?at={second}")).unwrap().1;
-        page.split("Its estimate is ").nth(1).unwrap().split(',').next().unwrap().parse::<u32>().unwrap()
+        page.split("the best limit is ").nth(1).unwrap().split('.').next().unwrap().parse::<u32>().unwrap()
     };
     let [first, found, followed] = [29 * 60, 35 * 60 - 5, 41 * 60 - 5].map(estimate);
     assert!(first == 4 && (32..56).contains(&found) && (128..224).contains(&followed), "{first} {found} {followed}");
@@ -243,4 +243,12 @@ fn the_holders_of_a_limit_that_does_not_answer_are_not_counted_as_none() {
     browse("shows", &serve.url(), &["#Limits .numbers", "Holders0"]);
     store.stop();
     browse("shows", &serve.url(), &["#Limits .numbers", "Holders?", "In use? of 4"]);
+}
+
+#[test]
+fn the_clients_that_wait_behind_agents_are_not_counted_as_none() {
+    require!("chromium", "python/playwright");
+    let folder = limited("max: 4, unit: connections");
+    let serve = Serve::start(&folder, "");
+    browse("shows", &serve.url(), &["#Limits .numbers", "In line?", "In use0 of 4"]);
 }

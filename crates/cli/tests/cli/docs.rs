@@ -127,7 +127,7 @@ fn the_tutorial_works_as_it_is_written() {
         "database_busy  The server is out of headroom",
         "  checkout ",
         "proxy-1  reports  admitted",
-        "Its estimate is",
+        "Its estimate of",
     ];
     of_check.chain(live).for_each(|part| assert!(run.stdout.contains(part), "{part}\n{}", run.stdout));
 }

@@ -135,7 +135,7 @@ async fn auto_grows_while_that_helps_and_keeps_its_estimate_over_a_restart() {
     let grown = serve.until(ORDERS, |limit| estimate(limit) == 20);
     assert!(grown["max"].as_u64() <= Some(20));
     let text = shown(&serve, "limits show orders");
-    assert!(text.contains("Its estimate is") && text.contains("more permits gave more throughput"), "{text}");
+    assert!(text.contains("Its estimate of") && text.contains("more permits gave more throughput"), "{text}");
     let metrics = serve.text("/metrics");
     assert!(metrics.contains("limit_estimate{") && metrics.contains("limit_bounds_max{limit=\"orders\"} 20"));
     let advice = serve.until("/v1/services/api", |service| service["cause"] == "limit_reached");

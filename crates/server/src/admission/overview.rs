@@ -43,6 +43,7 @@ pub(crate) fn limits(admission: &Admission) -> Vec<Limit> {
             stalled: summary.stalled,
             overdrawn: summary.overdrawn,
             waiting: summary.waiting,
+            counts_connections: summary.rules.unit == Unit::Connections,
             is_full: reading.is_reached(),
             holds_back_only: reading.works_as_intended(),
             refused_per_s: reading.refused,

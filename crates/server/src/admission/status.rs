@@ -16,7 +16,7 @@ pub(crate) struct Status {
     pub(crate) name: String,
     #[serde(flatten)]
     pub(crate) rules: Rules,
-    /// A small limit works by leases, whatever its `mode`.
+    /// Some limits can work in only one way, whatever their `mode`.
     pub(crate) effective_mode: Mode,
     pub(crate) in_use: u64,
     pub(crate) waiting: u64,

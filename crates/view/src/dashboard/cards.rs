@@ -121,7 +121,7 @@ pub(super) fn service(service: &Service, now: u64, past: &Past) -> Markup {
 
 fn search(search: &Search, in_force: u32) -> Markup {
     html! {
-        p.reason { "Its estimate is " (search.estimate) ", and just now " (search.why) "." }
+        p.reason { (super::search_status(search.estimate, in_force, search.why)) }
         div.charts {
             (Curve { points: &search.curve, in_force, estimate: search.estimate }.render())
             @if !search.changes.is_empty() {
@@ -153,9 +153,10 @@ fn applications(limit: &Limit) -> Markup {
 pub(super) fn limit(limit: &Limit, past: &Past, is_live: bool) -> Markup {
     let name = &limit.name;
     let known = |count: u64| whole(Some(count).filter(|_| !limit.is_stale));
+    let in_line = |count: u64| if limit.counts_connections { whole(None) } else { known(count) };
     let numbers = [
         ("In use", limit.max.map_or(known(limit.in_use), |max| format!("{} of {max}", known(limit.in_use)))),
-        ("In line", known(limit.waiting)),
+        ("In line", in_line(limit.waiting)),
         ("Stalled", known(limit.stalled)),
         ("Overdrawn", known(limit.overdrawn)),
         ("Holders", whole(limit.holders.as_ref().map(|holders| holders.len() as u64))),
@@ -168,7 +169,7 @@ pub(super) fn limit(limit: &Limit, past: &Past, is_live: bool) -> Markup {
         let share = it.share.filter(|share| *share > 0).map_or("–".to_owned(), |share| share.to_string());
         let silent = it.silent_for.map_or("–".to_owned(), |time| seconds(time as f64));
         let used = limit.max.map(|max| it.in_use as f64 / f64::from(max.max(1)));
-        (it.name.as_str(), used, vec![it.in_use.to_string(), share, it.waiting.to_string(), silent])
+        (it.name.as_str(), used, vec![it.in_use.to_string(), share, in_line(it.waiting), silent])
     });
     let permits = [
         ("in use", Pen::First, Figure::InUse),

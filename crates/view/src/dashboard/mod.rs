@@ -7,6 +7,8 @@ mod incidents;
 mod past;
 mod summary;
 
+use std::fmt::Display;
+
 use maud::{Markup, PreEscaped, html};
 use pgheadroom_policy::Diagnosis;
 use pgheadroom_policy::record::Incident;
@@ -73,6 +75,8 @@ pub struct Limit {
     pub kind: String,
     pub in_use: u64,
     pub waiting: u64,
+    /// Its holders are agents. Their clients wait in PgBouncer, and are no part of `waiting`.
+    pub counts_connections: bool,
     /// Open transactions that have given their permits back.
     pub stalled: u64,
     /// The part of `in_use` that runs without a permit.
@@ -105,6 +109,11 @@ pub struct Search {
     pub changes: Vec<Change>,
     /// A limit and its throughput, by rising limit.
     pub curve: Vec<(u32, f64)>,
+}
+
+/// Says where a search stands. `why` is that of [`Search`].
+pub fn search_status(estimate: impl Display, in_force: impl Display, why: &str) -> String {
+    format!("Its estimate of the best limit is {estimate}. With {in_force} in force just now, {why}.")
 }
 
 #[derive(Clone)]

@@ -97,7 +97,7 @@ impl Past {
         for limit in &now.limits {
             let known = |value: u64| float(Some(value).filter(|_| !limit.is_stale));
             add(&limit.name, Figure::InUse, known(limit.in_use));
-            add(&limit.name, Figure::Waiting, known(limit.waiting));
+            add(&limit.name, Figure::Waiting, known(limit.waiting).filter(|_| !limit.counts_connections));
             add(&limit.name, Figure::Max, limit.max.map(f64::from));
             add(&limit.name, Figure::Admitted, Some(limit.outcomes_per_s[0]));
             add(&limit.name, Figure::Refused, Some(limit.outcomes_per_s[1]));

@@ -143,6 +143,7 @@ fn of_limit(limit: &Limit) -> Row<'_> {
     let standing = limit.standing();
     let mut queue = match limit.max {
         Some(0) => "It is 0, so it admits nobody.".to_owned(),
+        _ if limit.counts_connections => format!("It has {} in use.", limit.in_use),
         _ => format!("It has {} in use, and {} waiting.", limit.in_use, count(limit.waiting as f64, "caller")),
     };
     if limit.refused_per_s > 0.0 {
