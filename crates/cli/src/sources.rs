@@ -140,7 +140,11 @@ pub(crate) fn endpoint(url: &str, what: &str) -> Result<Endpoint, Failure> {
     Endpoint::parse(url).map_err(|why| Failure::usage(format!("{what}: {why}")))
 }
 
+/// libpq takes an empty URL for the local server, so a variable that is not set would have the wrong server judged.
 pub(crate) fn target(url: &str) -> Result<Target, Failure> {
+    if url.trim().is_empty() {
+        return Err(Failure::usage("a database's URL is empty: give one such as postgresql://USER@HOST/DATABASE"));
+    }
     Target::parse(url).map_err(Failure::usage)
 }
 

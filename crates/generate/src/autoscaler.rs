@@ -158,10 +158,11 @@ pub fn keda(subject: &Subject, source: &Source) -> Result<String, Error> {
     };
     match source {
         Source::Prometheus { .. } if subject.server().is_none_or(|server| server.vcpus.is_none()) => {
-            return Err(Error::Unknown("the server's vCPUs are not known, so the gate could never open: give it `vcpus`".to_owned()));
+            let name = subject.server().map_or("SERVER", |server| &server.name);
+            return Err(Error::Unknown(format!("the server's vCPUs are not known, so the gate could never open: give --set {name}.vcpus=N")));
         }
         Source::Prometheus { .. } => header.extend([
-            "It needs the rules from `pgheadroom generate prometheus`. They scale in only while they see the pods' CPU and its request, unless the service has `ignore_cpu`.".to_owned(),
+            "It needs the rules from `pgheadroom generate prometheus`, in the Prometheus at `serverAddress`, which --prometheus sets. They scale in only while they see the pods' CPU and its request, unless the service has `ignore_cpu`.".to_owned(),
             "What this cannot do, and `pgheadroom serve` can: share one headroom between services, each of which spends all of it here; \
              tell a pool that is too small from too few pods; see a limit whose holder is not in the pods; see a full server, or lock waits before \
              postgres_exporter 0.17; give a reason; or, without kube-state-metrics, notice pods that Prometheus does not know of."

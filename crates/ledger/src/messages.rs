@@ -133,8 +133,10 @@ impl Terms {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// The limit's unit is this other one.
-    #[error("its `unit` is {}, and it has or would have holders of the other kind", .0.name())]
+    #[error("its `unit` is {}: agents need `unit: connections`, and all other holders need `unit: transactions`", .0.name())]
     Unit(Unit),
+    #[error("its `unit` stays {} while it has holders: stop them, and evict those that `limits show` still lists", .0.name())]
+    UnitInUse(Unit),
     #[error("it has {0} holders, which is the most")]
     Holders(usize),
     #[error("its line is full, with {0} waiting (max_waiting)")]

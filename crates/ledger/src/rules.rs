@@ -204,6 +204,11 @@ impl Rules {
         }
     }
 
+    /// Whether a user has set both alike. The number that `max: auto` has found is no setting.
+    pub fn is_set_like(&self, other: &Self) -> bool {
+        RulesChange::between(self, other) == RulesChange::default()
+    }
+
     /// The most that its `max` can become by itself.
     pub fn highest(&self) -> Option<u32> {
         if self.auto { Some(self.bounds.max) } else { self.max }

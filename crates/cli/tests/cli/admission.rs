@@ -206,6 +206,16 @@ fn a_restart_keeps_a_change_and_whatever_may_still_be_held() {
     folder.run("serve --listen 127.0.0.1:0 --state state").is_refused("is damaged");
 }
 
+#[test]
+fn a_file_that_goes_from_a_number_to_auto_is_in_force_without_a_warning() {
+    let folder = limited("max: 5");
+    Serve::start(&folder, "--state state").daemon.end(Signal::TERM);
+    folder.write("pgheadroom.yaml", b"limits: { orders: { max: auto } }");
+    let serve = Serve::start(&folder, "--state state");
+    serve.until("/v1/limits/orders", |limit| limit["auto"] == true && limit["max"] == 5);
+    assert!(!serve.daemon.log().contains("not in force"), "{}", serve.daemon.log());
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn a_client_loses_no_permit_to_a_dropped_future_and_its_history_is_stored_once() {
     require!("initdb");

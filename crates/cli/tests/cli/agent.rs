@@ -90,7 +90,7 @@ fn an_agent_that_is_the_last_client_lets_pgbouncer_end() {
     let is_of_leaving = |line: &str| line.contains("pgbouncer/postgres@") && line.contains("closing because: client");
     wait_for("it leaves the console", || pgbouncer.daemon.log().lines().any(is_of_leaving));
     wait_for("it is back", || pgbouncer.admin("SHOW CLIENTS").lines().count() == 2);
-    assert!(!agent.daemon.log().contains("not in hand"), "{}", agent.daemon.log());
+    assert!(!agent.daemon.log().contains("cannot read or resize"), "{}", agent.daemon.log());
     assert!(pgbouncer.daemon.end(Signal::TERM).is_some());
     agent.until("pgheadroom_agent_up", 0.0);
 }

@@ -87,6 +87,9 @@ fn the_api_server_takes_the_chart_and_serve_works_with_its_role_and_certificates
     assert!(lab.get("/api/v1/namespaces/shop/secrets/pgheadroom-client").is_some());
     install("autoscaler=hpa,config.limits.orders.max=8");
     assert_eq!(data("secrets", "pgheadroom-ca"), authority);
+    let mut without_manifests = helm(&format!("upgrade pgheadroom {CHART} -n ops --set autoscaler=hpa"));
+    let refusal = try_output(without_manifests.env("KUBECONFIG", &lab.kubeconfig)).unwrap_err().0;
+    assert!(refusal.contains("would drop the release's manifests"), "{refusal}");
     assert!(lab.get("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.external.metrics.k8s.io").is_some());
 
     let folder = Folder::new(&[]);

@@ -250,3 +250,8 @@ fn a_source_that_fails_is_named_without_its_password() {
     );
     assert!(run.file().contains("healthy"));
 }
+
+#[test]
+fn an_empty_url_is_refused_and_not_taken_for_the_local_server() {
+    Folder::new(&[]).run("doctor --url=").is_refused("URL is empty");
+}

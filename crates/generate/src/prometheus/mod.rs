@@ -55,9 +55,10 @@ fn record(name: String, expression: String, labels: &Value) -> Value {
 /// One group for each server, since the rules in a group are evaluated in order.
 pub fn prometheus(subjects: &[Subject], runbooks: &str, operator: bool) -> Result<String, Error> {
     let mut header = vec![match subjects {
+        [only] if only.fleet.services.len() == 1 => only.title("Prometheus rules"),
         [only] => {
             only.title("Prometheus rules")
-                + " For several services on one server, leave out --service and get one file."
+                + " For several services on one server, generate one file for all of them, without --service."
         }
         _ => "Prometheus rules for the fleet, from `pgheadroom generate`. Review before use.".to_owned(),
     }];

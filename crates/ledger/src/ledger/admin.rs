@@ -8,7 +8,7 @@ impl Ledger {
     pub fn configure(&mut self, rules: Rules) -> Result<(), Refusal> {
         let old = &self.header.rules;
         if rules.unit != old.unit && !self.accounts().is_empty() {
-            return Err(Refusal::Unit(old.unit));
+            return Err(Refusal::UnitInUse(old.unit));
         }
         let floors = self.accounts.totals().floors;
         if let Some(max) = rules.highest().filter(|max| u64::from(*max) < floors) {

@@ -202,7 +202,7 @@ fn add_pods(case: &mut Case<'_>, pool: &PoolTotal, pods: &Pods) {
         case.notes.push(Gap::new(
             "The pods' CPU against its request is not known. If it is low, a larger pool is the cheaper cure.",
             "Give --cpu-request, with process_cpu_seconds_total on the pods' /metrics, or cAdvisor's series in Prometheus.",
-        ).in_serve("Give the service a `cpu_request`, with process_cpu_seconds_total on the pods' /metrics, cAdvisor's series, or --kubernetes."));
+        ).in_serve("It takes both the service's `cpu_request` and the pods' CPU, from process_cpu_seconds_total on their /metrics, cAdvisor's series, or --kubernetes."));
     }
     let summary = format!("Callers wait for pool {}, and the server has headroom.", label(pool));
     case.find(Cause::TooFewPods, summary, action);

@@ -124,7 +124,7 @@ impl Admission {
     async fn declare_one(self: &Arc<Self>, name: &str, in_file: &Rules, provenance: Provenance) -> Result<(), Error> {
         let limit = self.create(name, in_file).await?;
         let status = limit.administer(Admin::Declare(Declaration { rules: in_file.clone(), provenance })).await?;
-        if status.rules != *in_file {
+        if !status.rules.is_set_like(in_file) {
             tracing::warn!(
                 limit = name,
                 in_force = serde_json::to_string(&status.rules).ok(),

@@ -312,7 +312,7 @@ impl Agent {
     fn log_if_new(&mut self, error: Option<Error>) {
         let error = error.map(|error| error.to_string());
         if let Some(why) = error.as_ref().filter(|_| error != self.last_error) {
-            tracing::error!(why, "PgBouncer is not in hand");
+            tracing::error!(why, "cannot read or resize PgBouncer");
         }
         self.last_error = error;
     }
