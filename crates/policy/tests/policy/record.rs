@@ -99,3 +99,14 @@ fn minutes_in_which_the_server_could_not_be_read_are_an_incident() {
     let review = record.review(None, None, &(START..=now));
     assert_eq!((review.replay.diagnosis.lead.cause, review.incidents.len()), (Cause::CannotTell, 1));
 }
+
+/// Never edit the sample; add one for each new format.
+#[test]
+fn the_record_of_release_0_2_0_is_read_back_with_its_diagnosis() {
+    let mut record = Record::default();
+    assert_eq!(record.restore(include_str!("../../samples/record-0.2.0.jsonl")), 0);
+    let review = record.review(None, None, &(1_798_726_300..=1_798_726_320));
+    assert_eq!(review.subject, Some(Subject::Server("orders-db".to_owned())));
+    assert_eq!(review.replay.diagnosis.lead.cause, Cause::DatabaseBusy);
+    assert!(review.replay.diagnosis.lead.summary.contains("6.4 sessions running on 1 vCPU"), "{review:?}");
+}

@@ -1,4 +1,5 @@
-//! The samples were written by release 0.1.0, under load. Never edit one; add one for each new format.
+//! The samples were written under load, by release 0.1.0 unless their names say otherwise. Never edit one; add one for
+//! each new format.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use pgheadroom_ledger::format::{AccountRecord, HeaderRecord};
 use pgheadroom_ledger::{FIRST_REPORTS, Header, Id, Loss, Rules, TICK, TimedPermit};
+use pgheadroom_policy::record::{Record, Subject};
 use pgheadroom_pool::Target;
 use pgheadroom_testkit::{Postgres, require};
 use serde_json::{Value, json};
@@ -50,7 +52,17 @@ async fn rewritten(store: &Arc<Store>, name: &str) -> Value {
     let stored = LimitStore::new(store.clone(), name.to_owned()).read_whole().await.unwrap();
     let accounts: BTreeMap<String, AccountRecord> =
         stored.accounts.iter().map(|(id, account)| (format!("{id:032x}"), account.into())).collect();
-    json!({ "head": HeaderRecord::from(&stored.header), "accounts": accounts })
+    // Through text, since `json!` would widen each `f32`.
+    let head = serde_json::to_string(&HeaderRecord::from(&stored.header)).unwrap();
+    json!({ "head": serde_json::from_str::<Value>(&head).unwrap(), "accounts": accounts })
+}
+
+fn as_stored(server: &Postgres, name: &str) -> Value {
+    let json = server.sql(&format!(
+        "SELECT json_build_object('head', head::json, 'accounts', json_object_agg(id, account::json))
+         FROM pgheadroom.limits JOIN pgheadroom.accounts ON limit_name = name WHERE name = '{name}' GROUP BY head"
+    ));
+    serde_json::from_str(&json).unwrap()
 }
 
 async fn assert_permits_go_on(admission: &Arc<Admission>) {
@@ -86,17 +98,40 @@ async fn the_first_store_opens_whole() {
     let options = StoreOptions::Postgres { target: Box::new(target), schema: "pgheadroom".to_owned() };
     let store = Arc::new(Store::open(&options, 0).await.unwrap());
     for name in ["orders", "reads", "slots"] {
-        let sample = server.sql(&format!(
-            "SELECT json_build_object('head', head::json, 'accounts', json_object_agg(id, account::json))
-             FROM pgheadroom.limits JOIN pgheadroom.accounts ON limit_name = name WHERE name = '{name}' GROUP BY head"
-        ));
-        assert_keeps(&rewritten(&store, name).await, &serde_json::from_str(&sample).unwrap());
+        let sample = as_stored(&server, name);
+        assert_keeps(&rewritten(&store, name).await, &sample);
     }
     let admission = open(options).await;
     assert_permits_go_on(&admission).await;
     let history = admission.history.query(&store, &Filter { since: Some(CENTURY), ..Filter::default() }).await.unwrap();
     let labels: Vec<Value> = history.admissions.iter().map(|row| json!(row)["label"].clone()).collect();
     assert_eq!(labels, ["invoice", "psql"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_state_file_of_release_0_2_0_opens_with_its_classes_and_its_search() {
+    let text = include_str!("../../samples/state-0.2.0.json");
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("state"), text).unwrap();
+    let sample: Value = serde_json::from_str(text).unwrap();
+    let store = Arc::new(Store::open(&StoreOptions::Memory(Some(folder.path().join("state"))), 0).await.unwrap());
+    assert_keeps(&rewritten(&store, "orders").await, &sample["limits"]["orders"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_store_of_release_0_2_0_opens_with_its_classes_its_search_and_its_record() {
+    require!("initdb");
+    let server = Postgres::start("");
+    let target = Target::parse(&server.url()).unwrap();
+    target.connect().await.unwrap().batch_execute(include_str!("../../samples/store-0.2.0.sql")).await.unwrap();
+    let sample = as_stored(&server, "orders");
+    let options = StoreOptions::Postgres { target: Box::new(target), schema: "pgheadroom".to_owned() };
+    let store = Arc::new(Store::open(&options, 0).await.unwrap());
+    assert_keeps(&rewritten(&store, "orders").await, &sample);
+
+    let mut record = Record::default();
+    assert_eq!(record.restore(&server.sql("SELECT lines FROM pgheadroom.record")), 0);
+    assert!(record.find(&Subject::Server("orders-db".to_owned())).is_some());
 }
 
 /// The server is made to look like Aurora: it has that function, and refuses the one for its place in the WAL.

@@ -56,3 +56,24 @@ async fn a_database_of_release_f374277_opens_whole_and_can_be_written() {
     assert!(store.delete(&key("a")).await.unwrap());
     assert_eq!(server.sql("SELECT count(*) FROM events"), "0");
 }
+
+/// After the three events, it was given a bookmark and then an `update_state`.
+#[tokio::test]
+async fn a_database_of_release_0_2_0_opens_with_its_bookmark_and_its_second_writers_change() {
+    require!("initdb");
+    let server = Postgres::start("");
+    target(&server.url()).connect().await.unwrap().batch_execute(include_str!("samples/0.2.0.sql")).await.unwrap();
+    let store = store(&server.url()).await;
+
+    let session = get(&store, "a").await;
+    assert_eq!(ids(&session), ["1", "2", "3"]);
+    assert_eq!(session.revision, "1798726359313969.1".parse().unwrap());
+    assert_eq!(session.state.to_json(), r#"{"z":1,"b":1,"paid":true,"app:v":1,"user:n":"x"}"#);
+    let (needed, judged) = store.get_from_bookmark(&key("a"), 1).await.unwrap().unwrap();
+    assert_eq!(ids(&needed), ["1", "3"]);
+    assert_eq!(judged, Some(3));
+
+    let before_the_update: Revision = "1798726359313969".parse().unwrap();
+    let appended = store.append(&key("a"), before_the_update, &[event(4, "{}")]).await.unwrap().unwrap();
+    assert_eq!(appended.changed, state(r#"{"paid": true}"#));
+}
