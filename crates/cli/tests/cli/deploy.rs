@@ -87,9 +87,6 @@ fn the_api_server_takes_the_chart_and_serve_works_with_its_role_and_certificates
     assert!(lab.get("/api/v1/namespaces/shop/secrets/pgheadroom-client").is_some());
     install("autoscaler=hpa,config.limits.orders.max=8");
     assert_eq!(data("secrets", "pgheadroom-ca"), authority);
-    let mut without_manifests = helm(&format!("upgrade pgheadroom {CHART} -n ops --set autoscaler=hpa"));
-    let refusal = try_output(without_manifests.env("KUBECONFIG", &lab.kubeconfig)).unwrap_err().0;
-    assert!(refusal.contains("would drop the release's manifests"), "{refusal}");
     assert!(lab.get("/apis/apiregistration.k8s.io/v1/apiservices/v1beta1.external.metrics.k8s.io").is_some());
 
     let folder = Folder::new(&[]);
@@ -144,6 +141,26 @@ fn the_api_server_takes_the_chart_and_serve_works_with_its_role_and_certificates
         // Its flags are parsed up to this one, and nothing is started.
         output(pgheadroom(folder.path()).args(arguments).arg("--help"));
     }
+}
+
+#[test]
+fn an_upgrade_drops_the_manifests_only_when_it_is_told_to() {
+    require!(Kubernetes::PROGRAMS[0], Kubernetes::PROGRAMS[1], "kubernetes/helm");
+    let lab = Kubernetes::start();
+    namespace(&lab, "ops");
+    let upgrade = |flags: &str| {
+        let mut command = helm(&format!("upgrade --install pgheadroom {CHART} -n ops --set shadow=true{flags}"));
+        try_output(command.env("KUBECONFIG", &lab.kubeconfig))
+    };
+    let is_refused = || upgrade("").is_err_and(|error| error.0.contains("would drop the release's manifests"));
+    lab.apply("---\n{ apiVersion: v1, kind: ConfigMap, metadata: { name: pgheadroom, namespace: ops }, data: { manifests.yaml: old } }");
+    assert!(is_refused(), "those of 0.1.0");
+    output(lab.kubectl().args(["delete", "configmap/pgheadroom", "-nops"]));
+
+    upgrade(" --set-file manifests=examples/shop/api.yaml").unwrap();
+    assert!(is_refused());
+    upgrade(" --set manifests=---").unwrap();
+    upgrade("").unwrap();
 }
 
 #[test]
