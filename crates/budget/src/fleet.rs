@@ -217,6 +217,11 @@ impl Service {
         self.pools.iter().map(Pool::per_pod).sum()
     }
 
+    /// Each of its pods uses only a server of its own, so that no number of them exceeds a limit.
+    pub fn is_self_contained(&self) -> bool {
+        self.pools.iter().all(|pool| pool.stays_in_its_pod)
+    }
+
     /// Whether the pool at `index` shares the main pool's process and destination. "The pool" of a service, in a fix
     /// or in `--set NAME.pool`, is the total of these.
     pub fn is_main(&self, index: usize) -> bool {

@@ -39,6 +39,9 @@ struct Common {
 /// The most replicas, and why.
 fn maximum(subject: &Subject) -> Result<(u64, String), Error> {
     let plan = &subject.plan;
+    if subject.service.is_self_contained() && plan.max_replicas.is_none() {
+        return Err(subject.unknown("the maximum of replicas", "replicas.max"));
+    }
     let has_a_bound = plan.max_replicas.is_some() || subject.service.budget.is_some();
     let is_bounded = has_a_bound || !matches!(plan.replicas_that_fit, Fit::AtBest(_));
     let cap = plan.cap().filter(|_| is_bounded).ok_or_else(|| subject.unknown("the budget", "budget"))?;
@@ -67,6 +70,9 @@ fn maximum(subject: &Subject) -> Result<(u64, String), Error> {
             (cap, why)
         }
         (_, Fit::UpTo(fits)) => (cap, format!("At most {cap} replicas: {fits} fit the budget in a rollout.")),
+        _ if subject.service.is_self_contained() => {
+            (cap, format!("At most {cap} replicas, each with a server of its own."))
+        }
         _ => (cap, format!("At most {cap} replicas. Whether they fit is not known: see `pgheadroom check`.")),
     })
 }

@@ -127,7 +127,7 @@ fn limit_on(subject: &Subject, role: &str, server: Option<usize>) -> Result<(u64
             match pool.route.to {
                 Destination::Pooler(at) if users.iter().any(|(name, _)| *name == report.poolers[at].name) => {}
                 Destination::Pooler(at) => users.push((&report.poolers[at].name, report.poolers[at].peak.rollout)),
-                _ => direct.push(pool.per_pod() * subject.pods_of(index, Phase::Rollout)),
+                _ => direct.push(pool.per_pod() * pool.pods_counted(subject.pods_of(index, Phase::Rollout))),
             }
         }
         let peak: Count = direct.iter().copied().sum();

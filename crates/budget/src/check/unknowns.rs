@@ -89,7 +89,7 @@ fn of_service(analysis: &Analysis<'_>, index: usize, findings: &mut Vec<Finding>
         finding
     };
 
-    if service.scale.max.is_unknown() {
+    if service.scale.max.is_unknown() && !service.is_self_contained() {
         let what = "the number of pods";
         let finding = report(Code::UnknownReplicas, what, &service.scale.max, Setting::Replicas, what);
         push(settle(finding, service, "replicas", "N"));

@@ -122,3 +122,12 @@ fn the_triggers_name_the_tenant_of_prometheus() {
     assert_eq!(with(Some("team")).matches("X-Scope-OrgID=team").count(), 2);
     assert!(!with(None).contains("customHeaders"));
 }
+
+#[test]
+fn pods_with_a_server_of_their_own_are_bounded_by_their_maximum_alone() {
+    let folder = with_own_server("");
+    assert_unknown(hpa_of(&folder.read("")), "replicas.max=N");
+    let file = hpa_of(&folder.read("api.replicas.min=2 api.replicas.max=50")).unwrap();
+    assert_eq!(figure(&file, "maxReplicas"), 50);
+    assert!(file.contains("each with a server of its own"), "{file}");
+}

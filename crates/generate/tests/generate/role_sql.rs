@@ -39,3 +39,11 @@ fn timeouts_are_set_only_when_they_are_asked_for() {
     assert!(!role_sql(&input.subject(), None, false).unwrap().contains("_timeout"));
     assert!(role_sql(&input.subject(), None, true).unwrap().contains("SET lock_timeout"));
 }
+
+#[test]
+fn a_role_on_a_server_in_each_pod_allows_for_one_pod() {
+    for spec in ["replicas: 4", ""] {
+        let sql = role_sql(&with_own_server(spec).read("").subject(), None, false).unwrap();
+        assert!(sql.contains("CONNECTION LIMIT 10;"), "{sql}");
+    }
+}

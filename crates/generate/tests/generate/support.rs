@@ -101,6 +101,13 @@ pub(crate) fn without_replicas() -> Folder {
     manifests(&workload("Deployment", "api", "", &container("api", POOL_OF_10, "")))
 }
 
+/// A Deployment whose pods each have a pool of 10, and a PostgreSQL of their own.
+pub(crate) fn with_own_server(spec: &str) -> Folder {
+    let app = container("api", "DATABASE_URL=postgres://shop@localhost/shop | DB_POOL=10", "");
+    let server = container("postgres:17", "PGPORT=5432", "");
+    manifests(&workload("Deployment", "api", spec, &format!("{app}, {server}")))
+}
+
 pub(crate) fn rules(folder: &Folder) -> String {
     folder.read("").rules()
 }

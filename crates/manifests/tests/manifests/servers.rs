@@ -98,6 +98,14 @@ fn a_server_in_each_pod_gets_only_the_pools_of_that_pod() {
 }
 
 #[test]
+fn an_unknown_number_of_pods_does_not_matter_where_each_has_its_own_server() {
+    let server = container("postgres:17", "PGPORT=5432", "");
+    let app = container("acme/app", "DATABASE_URL=postgres://u@localhost/app | DB_POOL=60", "");
+    let report = check(&workload("DaemonSet", "api", "", &format!("{app}, {server}")), "");
+    assert!(!report.exits(0).json["findings"].to_string().contains("unknown_replicas"));
+}
+
+#[test]
 fn a_pod_with_its_own_server_keeps_its_replicas_and_counts_them_all_on_another_server() {
     let server = container("postgres:17", "PGPORT=5432", "");
     let app = container("acme/app", "DATABASE_URL=postgres://u@localhost/app | DB_POOL=60", "");
