@@ -182,6 +182,7 @@ fn it_can_observe_and_doctor_understands_its_metrics() {
 
     let mut clients = [(); 3].map(|()| RawClient::start_up(fixture.proxy.port, 0, "application_name\0export\0"));
     clients.iter_mut().for_each(|client| _ = client.send(&[&query(SLEEP)]));
+    until_sessions(&fixture.server, 1, "wait_event = 'PgSleep'");
     fixture.proxy.until(WAITING, 2.0);
     let url = fixture.server.url_as("monitor");
     let port = fixture.proxy.metrics;
