@@ -108,6 +108,11 @@ impl Account {
         self.flows.iter().map(Flow::waiting).sum()
     }
 
+    /// The waiters that are meant to wait.
+    pub(crate) fn held_back(&self) -> u64 {
+        self.flows.iter().filter(|flow| flow.terms.holds_back()).map(Flow::waiting).sum()
+    }
+
     /// Open transactions that have given their permits back.
     pub fn stalled(&self) -> u64 {
         self.flows.iter().map(|flow| u64::from(flow.stalled)).sum()

@@ -10,6 +10,7 @@ pub(super) struct Totals {
     pub(super) counted: u64,
     pub(super) in_use: u64,
     pub(super) waiting: u64,
+    pub(super) held_back: u64,
     pub(super) floors: u64,
     pub(super) holders: u64,
     pub(super) counted_with_grants: u64,
@@ -28,6 +29,7 @@ impl Totals {
         apply(&mut self.counted, account.counted());
         apply(&mut self.in_use, account.in_use());
         apply(&mut self.waiting, account.waiting());
+        apply(&mut self.held_back, account.held_back());
         apply(&mut self.floors, account.floor.into());
         apply(&mut self.holders, account.is_holder().into());
         apply(&mut self.counted_with_grants, account.counted_with_grants());

@@ -32,12 +32,6 @@ impl Ledger {
         applications.into_values().collect()
     }
 
-    /// The waiters that are meant to wait.
-    pub fn held_back(&self) -> u64 {
-        let flows = self.accounts().values().flat_map(|account| &account.flows);
-        flows.filter(|flow| flow.terms.holds_back()).map(|flow| flow.waiting()).sum()
-    }
-
     /// Work that runs without a grant, such as transactions that had stalled and have gone on.
     pub fn overdrawn(&self) -> u64 {
         self.accounts().values().map(|it| u64::from(it.overdrawn.saturating_sub(it.idle))).sum()

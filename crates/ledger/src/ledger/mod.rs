@@ -149,6 +149,11 @@ impl Ledger {
         self.accounts.totals().waiting
     }
 
+    /// The waiters that are meant to wait.
+    pub fn held_back(&self) -> u64 {
+        self.accounts.totals().held_back
+    }
+
     /// Opens the account if there is none.
     fn edit(&mut self, id: Id, change: impl FnOnce(&mut Account)) {
         let old = self.accounts.remove(id);

@@ -149,11 +149,12 @@ pub(crate) struct Summary {
     pub(crate) rules: Rules,
     pub(crate) in_use: u64,
     pub(crate) waiting: u64,
+    /// Of the same moment as `waiting`, since their difference is taken for a queue.
+    pub(crate) held_back: u64,
     pub(crate) granted: u64,
     pub(crate) learning: bool,
     pub(crate) has_kept_leases: bool,
-    /// The next three are as of the last tick.
-    pub(crate) held_back: u64,
+    /// The next two are as of the last tick.
     pub(crate) stalled: u64,
     pub(crate) overdrawn: u64,
     /// Of a limit with `max: auto` that has had a sample.
@@ -185,6 +186,7 @@ impl Summary {
         self.estimate = ledger.header().tuner.as_ref().map(Tuner::estimate);
         self.in_use = ledger.in_use();
         self.waiting = ledger.waiting();
+        self.held_back = ledger.held_back();
         self.granted = if self.rules.max.is_some() { ledger.counted() } else { self.in_use };
         self.as_of = Some(Instant::now());
     }
@@ -193,7 +195,6 @@ impl Summary {
     pub(super) fn tick(&mut self, ledger: &Ledger) {
         self.stalled = stalled(ledger);
         self.overdrawn = ledger.overdrawn();
-        self.held_back = ledger.held_back();
         self.mean_held_back += (self.held_back as f64 - self.mean_held_back) / 8.0;
         self.mean_in_use += (self.in_use as f64 - self.mean_in_use) / 8.0;
         self.mean_waiting += (self.waiting as f64 - self.mean_waiting) / 8.0;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pgheadroom_ledger::format::{AccountRecord, HeaderRecord};
-use pgheadroom_ledger::{FIRST_REPORTS, Header, Id, Loss, Rules, TICK, TimedPermit};
+use pgheadroom_ledger::{Class, FIRST_REPORTS, Header, Id, Loss, Rules, TICK, TimedPermit};
 use pgheadroom_policy::record::{Record, Subject};
 use pgheadroom_pool::Target;
 use pgheadroom_testkit::{Postgres, require};
@@ -185,4 +185,26 @@ async fn the_first_permit_waits_for_holders_and_the_next_until_the_first_must_ha
     assert_eq!(request(&admission, &limit, 2, ttl).await, Some(ttl));
     let reclaimed = Duration::from_secs(50);
     assert!((reclaimed..=reclaimed + TICK).contains(&granted.elapsed()), "{:?}", granted.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_who_is_meant_to_wait_is_counted_so_from_the_moment_that_it_waits() {
+    let folder = tempfile::tempdir().unwrap();
+    let admission = open_file(folder.path()).await;
+    let batch = Class { priority: -1, applications: vec!["*".to_owned()], ..Class::default() };
+    let rules = Rules { max: Some(1), classes: [("batch".to_owned(), batch)].into(), ..Rules::default() };
+    let limit = admission.create("orders", &rules).await.unwrap();
+    let ttl = Duration::from_secs(45);
+    request(&admission, &limit, 1, ttl).await.unwrap();
+
+    let first_seen_waiting = async {
+        while limit.summary().waiting == 0 {
+            tokio::time::sleep(TICK / 100).await;
+        }
+        limit.summary()
+    };
+    tokio::select! {
+        summary = first_seen_waiting => assert_eq!((summary.waiting, summary.held_back), (1, 1)),
+        _ = request(&admission, &limit, 2, ttl) => panic!("it was never seen to wait"),
+    }
 }
