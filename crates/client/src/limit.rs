@@ -128,51 +128,57 @@ impl Limit {
 
     /// Like [`acquire`](Self::acquire). If it `stays` when its wait ends, it keeps its place until its turn comes.
     #[doc(hidden)]
-    pub async fn acquire_or_stay(
-        &self,
-        stays: impl FnOnce() -> bool,
-        is_needless: &AtomicBool,
-    ) -> Result<Permit, Error> {
+    pub async fn acquire_or_stay(&self, stays: impl Fn() -> bool, is_needless: &AtomicBool) -> Result<Permit, Error> {
         self.wait_in_line(self.core().settings.max_wait, stays, is_needless).await
     }
 
     async fn wait_in_line(
         &self,
         wait: Duration,
-        stays: impl FnOnce() -> bool,
+        stays: impl Fn() -> bool,
         is_needless: &AtomicBool,
     ) -> Result<Permit, Error> {
         // Without this, a task that is always admitted at once would never let others run.
         tokio::task::coop::consume_budget().await;
         let asked = self.core().now();
-        let mut place = {
+        let deadline = asked.saturating_add(wait);
+        let mut now = asked;
+        loop {
+            let mut place = {
+                let mut state = self.0.shared.state.lock();
+                if state.holder.try_admit(self.0.slot, now) {
+                    let term = state.holder.term(now);
+                    return Ok(self.permit(term, asked, now));
+                }
+                if state.closed {
+                    return Err(Error::closed());
+                }
+                let (waiter, verdict) = oneshot::channel();
+                let ticket = state.holder.join(self.0.slot, waiter, now, deadline);
+                Place { limit: self, asked, ticket: Some(ticket), verdict, is_needless }
+            };
+            self.core().report_waker.wake();
+            let verdict = match tokio::time::timeout(deadline.saturating_sub(now), &mut place.verdict).await {
+                Err(_) if stays() => Ok((&mut place.verdict).await),
+                verdict => verdict,
+            };
+            let Ok(Ok(verdict)) = verdict else {
+                place.leave(Outcome::TimedOut);
+                return Err(self.timeout(wait));
+            };
+            place.ticket = None;
+            now = self.core().now();
             let mut state = self.0.shared.state.lock();
-            if state.holder.try_admit(self.0.slot, asked) {
-                let term = state.holder.term(asked);
-                return Ok(self.permit(term, asked, asked));
+            if verdict.as_ref().is_err_and(|error| error.kind() == ErrorKind::LineFull) {
+                self.count(&mut state, Outcome::LineFull, asked, now, now);
             }
-            if state.closed {
-                return Err(Error::closed());
+            let term = verdict?;
+            if state.holder.term(now) == term {
+                return Ok(self.permit(term, asked, now));
             }
-            let (waiter, verdict) = oneshot::channel();
-            let ticket = state.holder.join(self.0.slot, waiter, asked, asked.saturating_add(wait));
-            Place { limit: self, asked, ticket: Some(ticket), verdict, is_needless }
-        };
-        self.core().report_waker.wake();
-        let verdict = match tokio::time::timeout(wait, &mut place.verdict).await {
-            Err(_) if stays() => Ok((&mut place.verdict).await),
-            verdict => verdict,
-        };
-        let Ok(Ok(verdict)) = verdict else {
-            place.leave(Outcome::TimedOut);
-            return Err(self.timeout(wait));
-        };
-        place.ticket = None;
-        let now = self.core().now();
-        if verdict.as_ref().is_err_and(|error| error.kind() == ErrorKind::LineFull) {
-            self.count(&mut self.0.shared.state.lock(), Outcome::LineFull, asked, now, now);
+            // It expired before this task could run, as when the process was frozen. Another holder may have it now.
+            self.release(&mut state, now, now);
         }
-        verdict.map(|term| self.permit(term, asked, now))
     }
 
     /// A permit if this holder has one at hand. It never waits.
@@ -293,7 +299,7 @@ impl Drop for Place<'_> {
 impl Permit {
     /// False once this holder has been out of touch for 10 s, after which the permit may be given to another.
     pub fn is_valid(&self) -> bool {
-        self.limit.0.shared.state.lock().holder.term(self.limit.core().now()) == self.term
+        self.limit.0.shared.state.lock().holder.is_valid(self.term, self.limit.core().now())
     }
 
     /// Gives the permit back while its work is idle, if the limit has `stalled: release`. True if it has done so.
@@ -335,7 +341,7 @@ impl Drop for Permit {
     fn drop(&mut self) {
         let now = self.limit.core().now();
         let mut state = self.limit.0.shared.state.lock();
-        let outcome = if state.holder.term(now) == self.term { Outcome::Admitted } else { Outcome::Expired };
+        let outcome = if state.holder.is_valid(self.term, now) { Outcome::Admitted } else { Outcome::Expired };
         self.limit.count(&mut state, outcome, self.asked, self.admitted, now);
         if self.is_stalled {
             state.holder.abandon(self.limit.0.slot);

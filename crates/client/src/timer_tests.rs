@@ -1,35 +1,37 @@
 //! The client's time limits, on paused time.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use pgheadroom_ledger::Reply;
 use tokio::time::{Instant, advance};
 
 use crate::core::{Core, Owner};
-use crate::{Client, ErrorKind};
+use crate::{Client, Error, ErrorKind, Limit, Outage, Permit};
 
 /// A client with no driver, so that a test can stand in for the control plane.
-fn undriven() -> Client {
-    let settings = Client::builder(Vec::<String>::new()).settings;
+fn undriven(outage: Outage) -> Client {
+    let settings = Client::builder(Vec::<String>::new()).outage(outage).settings;
     Client(Arc::new(Owner { core: Arc::new(Core::new(settings, None).unwrap()) }))
 }
 
 /// Answers the next report with a share of 1.
 fn renew(client: &Client) {
     let core = &client.0.core;
-    core.for_each_limit(|_, state| {
+    core.for_each_limit(|name, state| {
         state.holder.hurry();
         let report = state.holder.report(core.now()).unwrap();
         let reply =
             Reply { session: report.session, sent_at: report.sent_at, share: 1, share_version: 1, ..Reply::default() };
-        state.holder.receive(&reply, core.now(), |_, _| {});
+        state.receive(name, &reply, core.now());
     });
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_caller_leaves_the_line_after_max_wait() {
-    let limit = undriven().limit("orders");
+    let limit = undriven(Outage::Wait).limit("orders");
     let start = Instant::now();
     assert_eq!(limit.acquire().await.unwrap_err().kind(), ErrorKind::Unreachable);
     assert_eq!(start.elapsed(), Duration::from_secs(2));
@@ -38,7 +40,7 @@ async fn a_caller_leaves_the_line_after_max_wait() {
 
 #[tokio::test(start_paused = true)]
 async fn a_permit_expires_10_seconds_after_the_last_report_that_was_answered() {
-    let client = undriven();
+    let client = undriven(Outage::Wait);
     let limit = client.limit("orders");
     renew(&client);
     let permit = limit.try_acquire().unwrap();
@@ -51,6 +53,51 @@ async fn a_permit_expires_10_seconds_after_the_last_report_that_was_answered() {
     assert!(!permit.is_valid());
     drop(permit);
     assert!(limit.try_acquire().is_none());
+}
+
+/// Hands the only permit to `waiter`, and then lets nothing run for `freeze`.
+async fn freeze_after_handing_over(
+    limit: &Limit,
+    waiter: &mut (impl Future<Output = Result<Permit, Error>> + Unpin),
+    freeze: Duration,
+) {
+    let first = limit.try_acquire().unwrap();
+    assert!(waiter.now_or_never().is_none());
+    drop(first);
+    assert_eq!(limit.snapshot().in_use, 1);
+    advance(freeze).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_whose_permit_expired_before_it_woke_waits_for_another() {
+    for outage in [Outage::Wait, Outage::KeepShare] {
+        let client = undriven(outage);
+        let limit = client.limit("orders");
+        renew(&client);
+        let mut waiter = pin!(limit.acquire_within(Duration::from_secs(60)));
+        freeze_after_handing_over(&limit, &mut waiter, Duration::from_secs(15)).await;
+
+        assert!((&mut waiter).now_or_never().is_none());
+        assert_eq!((limit.snapshot().in_use, limit.snapshot().waiting), (0, 1));
+        renew(&client);
+        assert!(waiter.await.unwrap().is_valid());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_wakes_after_its_wait_gets_its_permit_only_if_that_has_not_expired() {
+    for (freeze, is_admitted) in [(9, true), (10, false)] {
+        let client = undriven(Outage::Wait);
+        let limit = client.limit("orders");
+        renew(&client);
+        let mut waiter = pin!(limit.acquire());
+        freeze_after_handing_over(&limit, &mut waiter, Duration::from_secs(freeze)).await;
+
+        let woke = Instant::now();
+        assert_eq!(waiter.await.is_ok(), is_admitted);
+        assert_eq!(woke.elapsed(), Duration::ZERO);
+        assert_eq!((limit.snapshot().in_use, limit.snapshot().waiting), (0, 0));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -31,7 +31,7 @@ const OUTAGE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// It holds a permit now, which is valid for as long as [`Holder::term`] stays what it is.
+    /// It holds a permit now, which is of the present [`Holder::term`].
     Admitted,
     LineFull,
 }
@@ -101,7 +101,7 @@ impl<W> Holder<W> {
             self.state.share = 0;
             self.permits.expire();
             self.fallback.note_expiry();
-            self.term += u64::from(!self.state.keeps_share);
+            self.term += 1;
             self.new_session();
         }
     }
@@ -185,7 +185,12 @@ impl<W> Holder<W> {
         self.term
     }
 
-    /// When that happens, unless a reply comes first.
+    /// Whether work that began in `term` may go on. It always may if the holder keeps its share.
+    pub fn is_valid(&mut self, term: u64, now: Time) -> bool {
+        self.term(now) == term || self.state.keeps_share
+    }
+
+    /// When its permits stop being valid, unless a reply comes first.
     pub fn expiry(&self) -> Option<Time> {
         Some(self.valid_until).filter(|time| !time.is_zero() && !self.state.keeps_share)
     }

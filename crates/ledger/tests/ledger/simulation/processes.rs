@@ -76,8 +76,9 @@ impl Process {
 
     /// What a holder that keeps its share has overdrawn is outside the promise. It reports that, so it must know it.
     pub(super) fn valid_permits(&mut self, now: Duration) -> u32 {
-        let term = self.holder.term(self.clock.at(now));
-        let valid = self.work.iter().filter(|work| work.term == Some(term)).count() as u32;
+        let time = self.clock.at(now);
+        let terms = self.work.iter().filter_map(|work| work.term);
+        let valid = terms.filter(|term| self.holder.is_valid(*term, time)).count() as u32;
         if self.kind == Kind::KeepsShare { valid - self.holder.overdrawn() } else { valid }
     }
 
