@@ -167,17 +167,18 @@ impl Limit {
                 return Err(self.timeout(wait));
             };
             place.ticket = None;
-            now = self.core().now();
             let mut state = self.0.shared.state.lock();
+            now = self.core().now();
             if verdict.as_ref().is_err_and(|error| error.kind() == ErrorKind::LineFull) {
                 self.count(&mut state, Outcome::LineFull, asked, now, now);
             }
-            let term = verdict?;
-            if state.holder.term(now) == term {
+            let admitted_in = verdict?;
+            let term = state.holder.term(now);
+            // The permit may have expired before this task could run, as when the process was frozen.
+            if admitted_in == term || state.holder.readmit(self.0.slot, now) {
                 return Ok(self.permit(term, asked, now));
             }
-            // It expired before this task could run, as when the process was frozen. Another holder may have it now.
-            self.release(&mut state, now, now);
+            self.pass_on(&mut state, now);
         }
     }
 

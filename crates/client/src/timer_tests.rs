@@ -17,14 +17,14 @@ fn undriven(outage: Outage) -> Client {
     Client(Arc::new(Owner { core: Arc::new(Core::new(settings, None).unwrap()) }))
 }
 
-/// Answers the next report with a share of 1.
+/// Answers the next report with a share of 1, which is also its part in an outage.
 fn renew(client: &Client) {
     let core = &client.0.core;
     core.for_each_limit(|name, state| {
         state.holder.hurry();
         let report = state.holder.report(core.now()).unwrap();
-        let reply =
-            Reply { session: report.session, sent_at: report.sent_at, share: 1, share_version: 1, ..Reply::default() };
+        let terms = Reply { share: 1, share_version: 1, part: Some(1), ..Reply::default() };
+        let reply = Reply { session: report.session, sent_at: report.sent_at, ..terms };
         state.receive(name, &reply, core.now());
     });
 }
@@ -98,6 +98,27 @@ async fn a_caller_that_wakes_after_its_wait_gets_its_permit_only_if_that_has_not
         assert_eq!(woke.elapsed(), Duration::ZERO);
         assert_eq!((limit.snapshot().in_use, limit.snapshot().waiting), (0, 0));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_an_outage_a_caller_whose_permit_expires_keeps_its_turn_within_the_part() {
+    let client = undriven(Outage::KeepShare);
+    let limit = client.limit("orders");
+    let core = &client.0.core;
+    renew(&client);
+    let step = Duration::from_millis(250);
+    for _ in 0..39 {
+        advance(step).await;
+        core.for_each_limit(|_, state| drop(state.holder.report(core.now())));
+    }
+    let mut waiter = pin!(limit.acquire());
+    freeze_after_handing_over(&limit, &mut waiter, Duration::ZERO).await;
+    let mut later = pin!(limit.acquire());
+    assert!((&mut later).now_or_never().is_none());
+    advance(step).await;
+
+    let _permit = waiter.now_or_never().unwrap().unwrap();
+    assert_eq!((limit.snapshot().in_use, limit.snapshot().waiting), (1, 1));
 }
 
 #[tokio::test(start_paused = true)]

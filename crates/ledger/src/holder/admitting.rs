@@ -69,6 +69,18 @@ impl<W> Holder<W> {
         admitted
     }
 
+    /// For a waiter that wakes with a permit of an earlier term, which another holder may have by now. It gives that
+    /// up, and takes a new one ahead of the line if that needs no I/O.
+    pub fn readmit(&mut self, slot: Slot, now: Time) -> bool {
+        self.age(now);
+        self.end_work(slot, now);
+        let admitted = self.has_room(&self.flows.all[slot.0], now);
+        if admitted {
+            self.take_permit(slot, now);
+        }
+        admitted
+    }
+
     /// Gives the waiter's ticket. It will leave by itself at `deadline`.
     pub fn join(&mut self, slot: Slot, waker: W, now: Time, deadline: Time) -> u64 {
         self.joined += 1;
